@@ -1,0 +1,2 @@
+FINGERPRINT: str
+HAS_AVX2: bool

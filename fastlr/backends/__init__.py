@@ -1,0 +1,40 @@
+"""The three ways to run the kernels, and the threads that they run on."""
+
+import importlib
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
+
+from fastlr.kernels.types import Kernel
+
+NAMES = ("cython", "numba", "python")
+
+
+class Backend:
+    """Gives the runnable form of an `@entry` kernel: `backend(kernel)(arguments)`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._prepare = importlib.import_module(f"fastlr.backends.{name}_backend").prepare
+        self._prepared: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+    def __call__(self, kernel: Kernel) -> Kernel:
+        if kernel not in self._prepared:
+            self._prepared[kernel] = self._prepare(kernel)
+        return cast(Kernel, self._prepared[kernel])
+
+    def __reduce__(self) -> tuple[Callable[[str], "Backend"], tuple[str]]:
+        return load_backend, (self.name,)
+
+
+_load = cache(Backend)
+
+
+def load_backend(name: str | None = None) -> Backend:
+    """The backend of this name. None means the one in FASTLR_BACKEND, else Cython."""
+    chosen = (os.environ.get("FASTLR_BACKEND") or "cython") if name is None else name
+    if chosen not in NAMES:
+        source = "FASTLR_BACKEND" if name is None else "backend"
+        raise ValueError(f"{source} is {chosen!r}; choose one of {', '.join(NAMES)}")
+    return _load(chosen)

@@ -1,0 +1,1 @@
+"""The one input layer: matrices, labels and weights, checked once."""

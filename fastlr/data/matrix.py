@@ -1,0 +1,139 @@
+"""What the rest of the package knows about a matrix, whatever its storage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr.backends import Backend
+from fastlr.backends.threads import run_parts
+from fastlr.kernels.types import Csr
+
+FloatArray: TypeAlias = NDArray[np.float64]
+IntArray: TypeAlias = NDArray[np.int64]
+Result = TypeVar("Result")
+
+# Multiply-adds that a thread must have to repay waking it, which takes about 50 microseconds.
+THREAD_WORK = 150_000
+# Multiply-adds between chances for Ctrl-C: some tens of milliseconds at worst.
+SLICE_WORK = 1 << 23
+# An exponential and the arithmetic around it, in multiply-adds.
+EXP_WORK = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix(ABC):
+    """A read-only view of the user's rows, with the backend and threads that work on them.
+
+    `times` and `transposed_times` are safe on any instance, and raise if the data is bad. Every
+    other method needs one that came from `checked`.
+
+    Dense operands are C-order float64, with a row for each feature or each row of the matrix.
+    They may be vectors, or have a column for each output.
+    """
+
+    shape: tuple[int, int]
+    backend: Backend
+    threads: int
+
+    @property
+    @abstractmethod
+    def entries(self) -> int:
+        """How many values are stored."""
+
+    @abstractmethod
+    def checked(self) -> Self:
+        """The same matrix with finite values, valid columns and no repeats; or a ValueError."""
+
+    @abstractmethod
+    def times(self, weights: FloatArray, offset: FloatArray | float = 0.0) -> FloatArray:
+        """X weights + offset."""
+
+    @abstractmethod
+    def transposed_times(self, scales: FloatArray) -> FloatArray:
+        """X' scales."""
+
+    @abstractmethod
+    def moments(self, scales: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """X' scales, and the same for the squares of X's entries."""
+
+    @abstractmethod
+    def gram(self, scales: FloatArray) -> FloatArray:
+        """[X 1]' diag(scales) [X 1], for a vector of scales that are not negative."""
+
+    @abstractmethod
+    def take_rows(self, rows: IntArray) -> Self:
+        """A copy of these rows."""
+
+    @abstractmethod
+    def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:
+        """Visit the rows `order` in slices that are short enough for Ctrl-C.
+
+        Yields a Csr, which of its rows to visit, and their numbers in this matrix. `cost` is
+        the work for each entry.
+        """
+
+    @abstractmethod
+    def _cuts(self, first: int, last: int, pieces: int) -> list[int]:
+        """Bounds that split these rows into `pieces` ranges of about equal work."""
+
+    def _slice_work(self) -> int:
+        return SLICE_WORK // (64 if self.backend.name == "python" else 1)
+
+    def _schedule(self, cost: float, private: int) -> list[list[int]]:
+        """The slice bounds of each thread, which needs a private array of `private` elements."""
+        work = int((self.entries + self.shape[0]) * cost)
+        threads = max(1, min(self.threads, work // (THREAD_WORK + 2 * private)))
+        slices = 1 + work // threads // self._slice_work()
+        shares = pairwise(self._cuts(0, self.shape[0], threads))
+        return [self._cuts(first, last, slices) for first, last in shares]
+
+    def each_range(self, work: Callable[[int, int], Result], cost: float = 1) -> list[Result]:
+        """Run `work(first, last)` on ranges that cover the rows, on the threads."""
+        parts = run_parts(
+            lambda cuts: [work(first, last) for first, last in pairwise(cuts)],
+            self._schedule(cost, 0),
+        )
+        return [result for part in parts for result in part]
+
+    def each_row_range(self, work: Callable[[int, int], Result], outputs: int) -> list[Result]:
+        """`each_range` for work that reads no entries: an exponential or so a row and output."""
+        rows = self.shape[0]
+        return self.each_range(work, EXP_WORK * outputs * rows / max(1, self.entries + rows))
+
+    def accumulate(
+        self, work: Callable[[int, int, FloatArray], Any], shape: tuple[int, ...], cost: float = 1
+    ) -> FloatArray:
+        """Sum over the rows: `work(first, last, total)` adds to its thread's own `total`."""
+
+        def share(cuts: list[int]) -> FloatArray:
+            total = np.zeros(shape)
+            for first, last in pairwise(cuts):
+                work(first, last, total)
+            return total
+
+        total, *others = run_parts(share, self._schedule(cost, int(np.prod(shape))))
+        for other in others:
+            total += other
+        return total
+
+    def _verified(self, product: FloatArray) -> FloatArray:
+        """A NaN or infinity in X shows in its products; only then is X searched for one."""
+        if not np.isfinite(product).all():
+            self.checked()
+        return product
+
+
+def outputs_of(operand: FloatArray) -> int:
+    return operand.shape[1] if operand.ndim == 2 else 1
+
+
+def not_finite(value: float, row: int, column: int) -> ValueError:
+    name = "NaN" if np.isnan(value) else "infinity"
+    return ValueError(
+        f"X contains {name} in row {row}, column {column}; remove or impute that value"
+    )

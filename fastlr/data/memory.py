@@ -1,0 +1,25 @@
+"""Refuse work that cannot fit in memory, before any of it is allocated."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def memory_limit() -> int:
+    """The bytes of memory that this machine, or this container, has."""
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    try:
+        return min(installed, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return installed
+
+
+def require_model_fits(features: int, outputs: int, copies: int = 1) -> None:
+    needed = 8 * features * outputs * copies
+    if needed > memory_limit():
+        raise MemoryError(
+            f"a model of {features:,} features x {outputs:,} outputs needs {needed / 2**30:,.1f} "
+            f"GiB of memory, and there are {memory_limit() / 2**30:,.1f} GiB; use fewer features "
+            "or classes"
+        )

@@ -1,0 +1,140 @@
+"""A CSR matrix, worked on by the kernels in the user's own arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
+from fastlr.kernels import checks, products
+from fastlr.kernels.types import Csr
+
+# Stands for the values of a matrix whose stored entries are all 1, so that none is read.
+ONES = np.empty(0, dtype=bool)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix(Matrix):
+    values: NDArray[Any]
+    columns: NDArray[Any]
+    starts: IntArray
+
+    @property
+    def csr(self) -> Csr:
+        return Csr(self.values, self.columns, self.starts, self.shape[1])
+
+    @property
+    def entries(self) -> int:
+        return int(self.starts[-1])
+
+    def to_scipy(self) -> Any:
+        """The same arrays as a SciPy `csr_array`, which must not be changed."""
+        import scipy.sparse
+
+        values = self.values if self.values.dtype != bool else np.ones(self.entries)
+        narrow = self.columns.dtype == np.int32 and self.entries < 2**31
+        starts = self.starts.astype(np.int32) if narrow else self.starts
+        return scipy.sparse.csr_array((values, self.columns, starts), self.shape)
+
+    def _holding(self, other: Any) -> Self:
+        """This matrix's settings, on the entries of a SciPy CSR array."""
+        starts = other.indptr.astype(np.int64)
+        return replace(
+            self, shape=other.shape, values=other.data, columns=other.indices, starts=starts
+        )
+
+    def checked(self) -> Self:
+        scan, csr = self.backend(checks.scan), self.csr
+        found = 0
+        for part in self.each_range(lambda first, last: scan(csr, first, last)):
+            found |= part
+        if found & checks.BAD_COLUMN:
+            raise self._bad_column()
+        if found & checks.NOT_FINITE:
+            k = int(np.argmin(np.isfinite(self.values)))
+            raise not_finite(self.values[k], self._row_of(k), self.columns[k])
+        if found & checks.UNSORTED and self._has_repeats():
+            summed = self.to_scipy().astype(np.float64, copy=True)
+            summed.sum_duplicates()
+            return self._holding(summed).checked()
+        return self if found & checks.NOT_ALL_ONES else replace(self, values=ONES)
+
+    def _has_repeats(self) -> bool:
+        has_repeats, csr = self.backend(checks.has_repeats), self.csr
+
+        def search(first: int, last: int) -> bool:
+            return has_repeats(csr, first, last, np.zeros(self.shape[1], dtype=np.int64))
+
+        return any(self.each_range(search))
+
+    def _row_of(self, k: int) -> int:
+        return int(np.searchsorted(self.starts, k, side="right")) - 1
+
+    def _bad_column(self) -> ValueError:
+        k = int(np.argmax((self.columns < 0) | (self.columns >= self.shape[1])))
+        return ValueError(
+            f"X has the column index {self.columns[k]} in row {self._row_of(k)}, which is out of "
+            f"range for its {self.shape[1]} columns"
+        )
+
+    def times(self, weights: FloatArray, offset: FloatArray | float = 0.0) -> FloatArray:
+        times, csr, outputs = self.backend(products.times), self.csr, outputs_of(weights)
+        scores = np.full((self.shape[0], *weights.shape[1:]), offset, dtype=np.float64)
+
+        def multiply(first: int, last: int) -> None:
+            if not times(csr, first, last, weights, outputs, scores):
+                raise self._bad_column()
+
+        self.each_range(multiply, block_cost(outputs))
+        return self._verified(scores)
+
+    def transposed_times(self, scales: FloatArray) -> FloatArray:
+        times, csr, outputs = self.backend(products.transposed_times), self.csr, outputs_of(scales)
+
+        def multiply(first: int, last: int, total: FloatArray) -> None:
+            if not times(csr, first, last, scales, outputs, total):
+                raise self._bad_column()
+
+        shape = (self.shape[1], *scales.shape[1:])
+        return self._verified(self.accumulate(multiply, shape, block_cost(outputs)))
+
+    def moments(self, scales: FloatArray) -> tuple[FloatArray, FloatArray]:
+        moments, csr, outputs = self.backend(products.moments), self.csr, outputs_of(scales)
+        both = self.accumulate(
+            lambda first, last, total: moments(csr, first, last, scales, outputs, total),
+            (self.shape[1], 2, *scales.shape[1:]),
+            2 * block_cost(outputs),
+        )
+        return both[:, 0], both[:, 1]
+
+    def gram(self, scales: FloatArray) -> FloatArray:
+        half_gram, csr = self.backend(products.half_gram), self.csr
+        half = self.accumulate(
+            lambda first, last, total: half_gram(csr, first, last, scales, total),
+            (self.shape[1] + 1,) * 2,
+            1 + self.entries / max(1, 2 * self.shape[0]),
+        )
+        return half + half.T
+
+    def take_rows(self, rows: IntArray) -> Self:
+        taken = self._holding(self.to_scipy()[rows])
+        return replace(taken, values=ONES) if self.values.dtype == bool else taken
+
+    def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:
+        row_work = cost * (10 + self.entries // max(1, self.shape[0]))
+        step = max(1, self._slice_work() // row_work)
+        for first in range(0, len(order), step):
+            rows = order[first : first + step]
+            yield self.csr, rows, rows
+
+    def _cuts(self, first: int, last: int, pieces: int) -> list[int]:
+        begin, end = int(self.starts[first]), int(self.starts[last])
+        shares = (begin + (end - begin) * piece // pieces for piece in range(1, pieces))
+        return [first, *(max(first, int(self.starts.searchsorted(k))) for k in shares), last]
+
+
+def block_cost(outputs: int) -> float:
+    """The work for one entry against `outputs` weights, which SIMD takes several at a time."""
+    return 1 + (outputs - 1) / 3

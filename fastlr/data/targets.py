@@ -1,0 +1,139 @@
+"""Labels, regression targets and the weight of each row."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr.data.inputs import as_numbers, contiguous, is_sparse
+from fastlr.data.matrix import FloatArray, IntArray
+
+# Integer labels within this span are counted in a table, which is quicker than sorting them.
+TABLE_SPAN = 1 << 12
+
+
+def as_reals(source: Any, name: str, rows: int) -> FloatArray:
+    """Finite float64 numbers, with one entry or one row of entries for each row of X."""
+    array = contiguous(as_numbers(source, name).astype(np.float64, copy=False))
+    _require_rows(array, name, rows)
+    _require_finite(array, name)
+    return array
+
+
+def as_labels(y: Any, rows: int) -> NDArray[Any]:
+    """A vector of class labels, in their own type."""
+    if is_sparse(y):
+        raise ValueError("y is sparse; pass one label for each row")
+    labels = np.asarray(y)
+    _require_rows(labels, "y", rows)
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels, got shape {labels.shape} instead")
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold class labels")
+    if labels.dtype.kind == "f":
+        _require_finite(labels, "y")
+        if (fractions := labels != np.floor(labels)).any():
+            raise ValueError(
+                f"Unknown label type: y is continuous ({labels[fractions][0]} in row "
+                f"{np.argmax(fractions)}), but a classifier needs classes; use a regressor"
+            )
+    return labels
+
+
+def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], IntArray]:
+    """The sorted classes, and each label's place among them."""
+    if labels.dtype.kind == "O":
+        return _encode_objects(labels)
+    if labels.dtype.kind in "biuf" and len(labels):
+        lowest, highest = int(labels.min()), int(labels.max())
+        if lowest > -TABLE_SPAN and highest < TABLE_SPAN:
+            offsets = labels.astype(np.int64) - lowest
+            present = np.bincount(offsets) > 0
+            classes = (np.flatnonzero(present) + lowest).astype(labels.dtype)
+            return classes, offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels).astype(np.int64, copy=False)
+
+
+def _encode_objects(labels: NDArray[Any]) -> tuple[NDArray[Any], IntArray]:
+    items = labels.tolist()
+    distinct = set(items)
+    if not all(isinstance(label, str) for label in distinct):
+        row = next(row for row, label in enumerate(items) if not isinstance(label, str))
+        raise ValueError(
+            f"Unknown label type: y holds the object {items[row]!r} in row {row}; labels must be "
+            "all strings, or an array of numbers, with none missing"
+        )
+    places = {label: place for place, label in enumerate(sorted(distinct))}
+    codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+    return np.array(list(places), dtype=object), codes
+
+
+def codes_among(labels: NDArray[Any], classes: NDArray[Any]) -> IntArray:
+    """Each label's place in `classes`, which may be in any order."""
+    present, codes = encode_labels(labels)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    for code, label in enumerate(present.tolist()):
+        if label not in places:
+            raise ValueError(
+                f"y has the unknown label {label!r} in row {np.argmax(codes == code)}; "
+                f"the classes are {classes.tolist()}"
+            )
+    return np.array([places[label] for label in present.tolist()], dtype=np.int64)[codes]
+
+
+def as_sample_weight(sample_weight: Any, rows: int, allow_zero: bool = False) -> FloatArray:
+    """One weight a row, none negative. `allow_zero` is for one part of a larger data set."""
+    if sample_weight is None:
+        return np.ones(rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(rows, float(sample_weight))
+    weights = as_reals(sample_weight, "sample_weight", rows)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be a 1D array or a scalar, not {weights.shape}")
+    if (negative := weights < 0).any():
+        row = np.argmax(negative)
+        raise ValueError(
+            f"Negative values in sample_weight: {weights[row]} in row {row}; "
+            "a weight counts repeats of its row, so it cannot be negative"
+        )
+    if not (allow_zero or weights.any()):
+        raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
+    return weights
+
+
+def class_factors(class_weight: Any, classes: NDArray[Any], totals: FloatArray) -> FloatArray:
+    """The weight of each class. `totals` is the sum of the sample weights in each."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if not isinstance(class_weight, Mapping):
+        if class_weight != "balanced":
+            raise ValueError(f"class_weight is {class_weight!r}; give a dict, 'balanced' or None")
+        shares = totals * np.count_nonzero(totals)
+        return np.divide(totals.sum(), shares, out=np.zeros(len(classes)), where=totals > 0)
+    names = classes.tolist()
+    # A fold may lack a class, but a stray key beside an unweighted class is a misspelling.
+    strays = [label for label in class_weight if label not in names]
+    if strays and any(label not in class_weight for label in names):
+        raise ValueError(f"class_weight names {strays}, which are not among the classes {names}")
+    factors = np.array([class_weight.get(label, 1.0) for label in names], dtype=np.float64)
+    if not (np.isfinite(factors).all() and (factors >= 0).all()):
+        raise ValueError(f"class_weight is {class_weight}; weights must be finite and not negative")
+    return factors
+
+
+def _require_rows(array: NDArray[Any], name: str, rows: int) -> None:
+    if array.ndim == 0 or len(array) != rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: X has {rows} rows, and {name} "
+            f"has shape {array.shape}"
+        )
+
+
+def _require_finite(array: NDArray[Any], name: str) -> None:
+    if not np.isfinite(array).all():
+        place = tuple(np.argwhere(~np.isfinite(array))[0])
+        kind = "NaN" if np.isnan(array[place]) else "infinity"
+        raise ValueError(f"{name} contains {kind} in row {place[0]}")

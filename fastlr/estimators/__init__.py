@@ -1,0 +1,1 @@
+"""scikit-learn adapters. They check parameters and hold a Model; the mathematics is elsewhere."""

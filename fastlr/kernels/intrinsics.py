@@ -1,0 +1,79 @@
+"""The operations that each backend supplies in its own way. These are the interpreter's.
+
+The mathematical functions follow C: they return an infinity or NaN where `math` would raise.
+"""
+
+import math
+from math import copysign, fabs, isfinite
+from typing import Any, TypeVar, cast
+
+from fastlr.kernels.types import Ints, Reals, Values
+
+__all__ = [
+    "at",
+    "copysign",
+    "exp",
+    "expm1",
+    "fabs",
+    "index",
+    "isfinite",
+    "log",
+    "log1p",
+    "power",
+    "prefetch",
+    "sqrt",
+    "value_at",
+    "wide",
+]
+
+Array = TypeVar("Array", bound=Reals)
+LARGEST_EXPONENT = 709.782712893384
+
+
+def wide(x: float) -> float:
+    """Convert to float64."""
+    return float(x)
+
+
+def index(x: int) -> int:
+    """Convert to a full-width integer, so that arithmetic on it cannot wrap."""
+    return x
+
+
+def at(array: Array, k: int) -> Array:
+    """A float64 array from its element k on."""
+    return cast(Array, cast(Any, array)[k:])
+
+
+def value_at(values: Values, k: int) -> float:
+    """Entry k of a matrix, as float64."""
+    return values[k] if len(cast(Any, values)) else 1.0
+
+
+def prefetch(array: Reals | Ints, k: int) -> None:
+    """Start loading element k into the cache. It need not exist."""
+
+
+def exp(x: float) -> float:
+    return math.inf if x > LARGEST_EXPONENT else math.exp(x)
+
+
+def expm1(x: float) -> float:
+    return math.inf if x > LARGEST_EXPONENT else math.expm1(x)
+
+
+def log(x: float) -> float:
+    return math.log(x) if x > 0.0 else -math.inf if x == 0.0 else math.nan
+
+
+def log1p(x: float) -> float:
+    return math.log1p(x) if x > -1.0 else log(1.0 + x)
+
+
+def sqrt(x: float) -> float:
+    return math.sqrt(x) if x >= 0.0 else math.nan
+
+
+def power(base: float, exponent: float) -> float:
+    """For a positive base."""
+    return math.pow(base, exponent)

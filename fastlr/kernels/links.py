@@ -1,0 +1,36 @@
+"""From scores to probabilities, a range of rows at a time."""
+
+from fastlr.kernels.intrinsics import at, exp, fabs, log1p
+from fastlr.kernels.losses import softmax, softplus
+from fastlr.kernels.types import Reals, Vector, entry
+
+
+def row_probabilities(scores: Reals, outputs: int, result: Vector) -> None:
+    """One row's class probabilities. One score stands for two classes."""
+    if outputs == 1:
+        score = scores[0]
+        small = exp(-fabs(score))
+        likelier = 1.0 / (1.0 + small)
+        result[0] = small * likelier if score >= 0.0 else likelier
+        result[1] = likelier if score >= 0.0 else small * likelier
+    else:
+        softmax(scores, outputs, result)
+
+
+@entry
+def probabilities(first: int, last: int, scores: Reals, outputs: int, result: Vector) -> None:
+    for row in range(first, last):
+        row_probabilities(at(scores, row * outputs), outputs, at(result, row * max(outputs, 2)))
+
+
+@entry
+def log_probabilities(first: int, last: int, scores: Reals, outputs: int, result: Vector) -> None:
+    for row in range(first, last):
+        if outputs == 1:
+            result[2 * row] = -softplus(scores[row])
+            result[2 * row + 1] = -softplus(-scores[row])
+        else:
+            source, target = at(scores, row * outputs), at(result, row * outputs)
+            highest, others = softmax(source, outputs, target)
+            for c in range(outputs):
+                target[c] = (source[c] - highest) - log1p(others)

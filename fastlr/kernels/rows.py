@@ -1,0 +1,92 @@
+"""Sparse algebra on one row: against a vector, and against a (features, outputs) block."""
+
+from fastlr.kernels.intrinsics import at, index, prefetch, value_at
+from fastlr.kernels.types import Csr, Indices, Ints, Reals, Values, Vector
+
+# How many rows ahead a shuffled pass loads: far enough to hide memory's latency, near enough
+# that the rows are still in the cache when their turn comes.
+ROWS_AHEAD = 4
+# The hardware takes over a long row once its first entries have been asked for.
+PREFETCHED_ENTRIES = 256
+
+
+def row_dot(values: Values, columns: Indices, start: int, stop: int, weights: Reals) -> float:
+    """Inner product of one CSR row with a dense vector."""
+    # Four sums, so that an addition need not wait for the one before it.
+    a = b = c = d = 0.0
+    k = start
+    while k + 4 <= stop:
+        a += value_at(values, k) * weights[columns[k]]
+        b += value_at(values, k + 1) * weights[columns[k + 1]]
+        c += value_at(values, k + 2) * weights[columns[k + 2]]
+        d += value_at(values, k + 3) * weights[columns[k + 3]]
+        k += 4
+    while k < stop:
+        a += value_at(values, k) * weights[columns[k]]
+        k += 1
+    return (a + b) + (c + d)
+
+
+def row_add(
+    values: Values, columns: Indices, start: int, stop: int, weights: Vector, scale: float
+) -> None:
+    """Add `scale` times one CSR row to a dense vector."""
+    for k in range(start, stop):
+        weights[columns[k]] += scale * value_at(values, k)
+
+
+def block_dot(
+    values: Values,
+    columns: Indices,
+    start: int,
+    stop: int,
+    weights: Reals,
+    outputs: int,
+    scores: Vector,
+) -> None:
+    """Add one CSR row's product with a (features, outputs) matrix to `scores`."""
+    k = start
+    # Four features at a time, so that `scores` is read and written a quarter as often.
+    while k + 4 <= stop:
+        a, first = value_at(values, k), at(weights, index(columns[k]) * outputs)
+        b, second = value_at(values, k + 1), at(weights, index(columns[k + 1]) * outputs)
+        c, third = value_at(values, k + 2), at(weights, index(columns[k + 2]) * outputs)
+        d, fourth = value_at(values, k + 3), at(weights, index(columns[k + 3]) * outputs)
+        for j in range(outputs):
+            scores[j] += a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
+        k += 4
+    while k < stop:
+        add_scaled(scores, value_at(values, k), at(weights, index(columns[k]) * outputs), outputs)
+        k += 1
+
+
+def block_add(
+    values: Values,
+    columns: Indices,
+    start: int,
+    stop: int,
+    weights: Vector,
+    outputs: int,
+    scales: Reals,
+) -> None:
+    """Add the outer product of one CSR row and `scales` to a (features, outputs) matrix."""
+    for k in range(start, stop):
+        add_scaled(at(weights, index(columns[k]) * outputs), value_at(values, k), scales, outputs)
+
+
+def add_scaled(target: Vector, scale: float, source: Reals, count: int) -> None:
+    for j in range(count):
+        target[j] += scale * source[j]
+
+
+def prefetch_rows(X: Csr, order: Ints, position: int, count: int) -> None:
+    """Start loading the rows that a pass over `order[:count]`, now at `position`, visits soon."""
+    if position + 2 * ROWS_AHEAD < count:
+        prefetch(X.starts, order[position + 2 * ROWS_AHEAD])
+        row = order[position + ROWS_AHEAD]
+        start = X.starts[row]
+        stop = min(X.starts[row + 1], start + PREFETCHED_ENTRIES)
+        for k in range(start, stop + 7, 8):
+            prefetch(X.values, k)
+        for k in range(start, stop + 15, 16):
+            prefetch(X.columns, k)

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from fastlr.backends import NAMES
+
+
+@pytest.fixture(params=NAMES)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not os.environ.get("FASTLR_DATA"):
+        pytest.skip("FASTLR_DATA is not set, so the public data sets are not available")
+    return Path(os.environ["FASTLR_DATA"])
