@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test lint bench peers clean
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -23,6 +23,13 @@ demo: build
 
 test: $(VENV)/.dev build
 	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+# ONLY="sgd vectors" runs just those files of bench/.
+bench: $(VENV)/.dev build
+	$(BIN)/python -m bench.report $(ONLY)
+
+peers: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[peers]"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
