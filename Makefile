@@ -34,7 +34,7 @@ peers: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint csrc/*.pyx csrc/*.pxd csrc/*.pxi
+	$(BIN)/cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi
 	$(BIN)/mypy
 
 clean:

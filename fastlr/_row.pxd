@@ -1,0 +1,39 @@
+# What csrc/row.pyx shares with the other single-row modules.
+
+cimport cython
+from libc.stdint cimport int64_t
+
+cdef enum:
+    # Rows up to this length are read onto the stack; longer ones pay for an allocation.
+    STACK_ENTRIES = 512
+
+
+# A private or immutable copy of a row, with finite values and no negative column.
+cdef struct Row:
+    const double* values
+    const int64_t* columns
+    Py_ssize_t count
+    Py_ssize_t span  # Every column is below this.
+    bint sized  # Whether `span` is the row's own width, as an array has and a dict has not.
+    bint distinct  # Whether it is known that no column repeats.
+    double value_room[STACK_ENTRIES]
+    int64_t column_room[STACK_ENTRIES]
+
+
+@cython.final
+cdef class SparseVector:
+    cdef bytes _columns, _values
+    cdef Py_ssize_t _span, _size
+
+
+# Each returns an object that must be kept for as long as `row` is used.
+cdef object read_row(object x, Row* row)
+cdef object read_distinct_row(object x, Row* row)
+
+cdef int refuse_width(const Row* row, Py_ssize_t width) except -1
+
+
+cdef inline int require_width(const Row* row, Py_ssize_t width) except -1:
+    if row.span > width or (row.sized and row.span != width):
+        refuse_width(row, width)
+    return 0
