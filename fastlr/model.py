@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.inputs import as_matrix
+from fastlr.data.encoding import Encoding
+from fastlr.data.features import encoded_matrix
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
 from fastlr.kernels import links
 
@@ -29,6 +30,8 @@ class Model:
         Whether the scores are log odds, so that `predict_proba` has a meaning.
     backend, n_jobs
         How matrices are scored; see the estimators' parameters of these names.
+    encoding : Encoding or None
+        How a data frame's columns map to the features, if the model was fitted on one.
     """
 
     weights: FloatArray
@@ -37,6 +40,7 @@ class Model:
     probabilistic: bool = False
     backend: str | None = None
     n_jobs: int | None = None
+    encoding: Encoding | None = None
 
     @property
     def coef_(self) -> FloatArray:
@@ -49,7 +53,23 @@ class Model:
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.weights)
+        """The columns of X. A frame's categorical column counts once."""
+        return len(self.weights if self.encoding is None else self.encoding.columns)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The column names of the frame that the model was fitted on."""
+        names = None if self.encoding is None else self.encoding.feature_names
+        if names is None:
+            raise AttributeError("feature_names_in_ needs a fit on a frame with named columns")
+        return names
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """A name for each feature of `coef_`: `age` and `job=clerk` for a frame, else `x0`."""
+        if self.encoding is None:
+            return [f"x{column}" for column in range(len(self.weights))]
+        return self.encoding.names
 
     def decision_function(self, X: Any) -> FloatArray:
         """The linear scores of each row: a vector for two classes or one target."""
@@ -84,8 +104,8 @@ class Model:
         return result
 
     def _matrix(self, X: Any) -> Matrix:
-        matrix = as_matrix(X, self.backend, self.n_jobs)
-        require_width(matrix.shape[1], self.n_features_in_)
+        matrix = encoded_matrix(X, self.encoding, self.backend, self.n_jobs)
+        require_width(matrix.shape[1], len(self.weights))
         return matrix
 
 

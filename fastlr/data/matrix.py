@@ -132,7 +132,7 @@ def outputs_of(operand: FloatArray) -> int:
     return operand.shape[1] if operand.ndim == 2 else 1
 
 
-def not_finite(value: float, row: int, column: int) -> ValueError:
+def not_finite(value: float, row: int, column: int | str) -> ValueError:
     name = "NaN" if np.isnan(value) else "infinity"
     return ValueError(
         f"X contains {name} in row {row}, column {column}; remove or impute that value"

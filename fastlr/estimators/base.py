@@ -72,6 +72,14 @@ class LinearModel(BaseEstimator):
     def n_features_in_(self) -> int:
         return self._fitted().n_features_in_
 
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        return self._fitted().feature_names_in_
+
+    @property
+    def coef_names_(self) -> list[str]:
+        return self._fitted().coef_names_
+
     def _assign(self, **fields: Any) -> None:
         """Set parts of the model by hand, as people do to load coefficients from elsewhere."""
         if self.__sklearn_is_fitted__():

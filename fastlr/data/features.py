@@ -1,0 +1,53 @@
+"""X as the matrix of a model's features, whether it is an array or a data frame."""
+
+from typing import Any
+
+from fastlr.data.encoding import Encoding
+from fastlr.data.inputs import as_matrix, require_data
+from fastlr.data.matrix import Matrix
+
+
+def is_frame(X: Any) -> bool:
+    """Whether X is a data frame, asked without importing any library of them."""
+    return hasattr(type(X), "columns")
+
+
+def training_matrix(
+    X: Any,
+    backend: str | None = None,
+    n_jobs: int | None = None,
+    reference: bool = False,
+    declared: bool = False,
+) -> tuple[Matrix, Encoding | None]:
+    """X as a checked matrix that is not empty, and the encoding for its Model.
+
+    `reference` is for a fit with an intercept and no penalty: it leaves each categorical
+    column's first level empty. `declared` is for the first batch of a stream: it keeps the levels
+    that a column's type lists, even if they do not occur.
+    """
+    if is_frame(X):
+        from fastlr.data.frames import Table
+
+        matrix, encoding = Table(X, backend, n_jobs).learn(reference, declared)
+    else:
+        matrix, encoding = as_matrix(X, backend, n_jobs).checked(), None
+    require_data(matrix)
+    return matrix, encoding
+
+
+def encoded_matrix(
+    X: Any, encoding: Encoding | None, backend: str | None = None, n_jobs: int | None = None
+) -> Matrix:
+    """X for a model that exists, as `as_matrix` gives it. An array counts as encoded already."""
+    if is_frame(X):
+        from fastlr.data.frames import Table
+
+        return Table(X, backend, n_jobs).encode(encoding)
+    if encoding is None or not encoding.has_categories:
+        return as_matrix(X, backend, n_jobs)
+    if getattr(X, "shape", ())[1:] != (encoding.width,):
+        raise ValueError(
+            f"the model was fitted on a data frame with categorical columns, so X must be a frame "
+            f"with the same columns, or a matrix of their {encoding.width} encoded features"
+        )
+    return as_matrix(X, backend, n_jobs)

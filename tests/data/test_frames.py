@@ -1,0 +1,163 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse as sp
+from sklearn.preprocessing import OneHotEncoder
+
+from fastlr.data.features import encoded_matrix, training_matrix
+from fastlr.model import Model
+
+PEOPLE = {
+    "age": [30, 0, 41, 52],
+    "job": ["cook", None, "clerk", "cook"],
+    "rich": [True, False, False, True],
+    "town": ["b", "a", "a", "c"],
+}
+NAMES = ["age", "job=clerk", "job=cook", "job=<missing>", "rich", "town=a", "town=b", "town=c"]
+ENCODED = np.array(
+    [
+        [30, 0, 1, 0, 1, 0, 1, 0],
+        [0, 0, 0, 1, 0, 1, 0, 0],
+        [41, 1, 0, 0, 0, 1, 0, 0],
+        [52, 0, 1, 0, 1, 0, 0, 1],
+    ]
+)
+LIBRARIES = {
+    "pandas": pd.DataFrame,
+    "objects": lambda cells: pd.DataFrame(cells, dtype=object),
+    "nullable": lambda cells: pd.DataFrame(cells).convert_dtypes(),
+    "polars": pl.DataFrame,
+}
+
+
+@pytest.fixture(params=LIBRARIES)
+def frame(request):
+    return LIBRARIES[request.param]
+
+
+def dense(matrix):
+    return matrix.times(np.eye(matrix.shape[1]))
+
+
+def people_model():
+    return Model(np.arange(1.0, 9.0), np.ones(1), encoding=training_matrix(pd.DataFrame(PEOPLE))[1])
+
+
+def test_categories_are_encoded_in_place(frame, backend):
+    matrix, encoding = training_matrix(frame(PEOPLE), backend)
+    np.testing.assert_array_equal(dense(matrix), ENCODED)
+    assert matrix.entries == np.count_nonzero(ENCODED)
+    assert encoding.names == NAMES
+    assert not encoding.is_reference.any()
+
+
+def test_encoding_matches_one_hot_encoder(frame):
+    cells = np.random.default_rng(0).integers(0, [3, 40, 400], (500, 3)).astype(str)
+    matrix, _ = training_matrix(frame(dict(zip("abc", cells.T.tolist(), strict=True))))
+    np.testing.assert_array_equal(dense(matrix), OneHotEncoder().fit_transform(cells).toarray())
+
+
+def test_reference_levels_keep_their_place_and_are_empty(frame):
+    matrix, encoding = training_matrix(frame(PEOPLE), reference=True)
+    assert np.flatnonzero(encoding.is_reference).tolist() == [1, 5]
+    np.testing.assert_array_equal(dense(matrix), ENCODED * ~encoding.is_reference)
+    np.testing.assert_array_equal(dense(encoded_matrix(frame(PEOPLE), encoding)), dense(matrix))
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"size": pd.Categorical(["L", "S", None], ["XS", "S", "L"])}),
+        pd.DataFrame({"size": pd.Categorical(["L", "S", None], ["XS", "S", "L"], ordered=True)}),
+        pl.DataFrame({"size": pl.Series(["L", "S", None], dtype=pl.Enum(["XS", "S", "L"]))}),
+    ],
+)
+def test_declared_levels_keep_their_order(X):
+    matrix, encoding = training_matrix(X)
+    assert encoding.levels == (("S", "L", None),)
+    np.testing.assert_array_equal(dense(matrix), np.eye(3)[[1, 0, 2]])
+    assert training_matrix(X, declared=True)[1].levels == (("XS", "S", "L", None),)
+
+
+def test_categories_need_not_be_strings():
+    X = pd.DataFrame({0: pd.Categorical([3, 1]), 1: pd.cut([1, 9], [0, 5, 10])})
+    _, encoding = training_matrix(X)
+    assert encoding.names == ["0=1", "0=3", "1=(0, 5]", "1=(5, 10]"]
+    assert encoding.feature_names is None
+    np.testing.assert_array_equal(
+        dense(encoded_matrix(X.astype({0: float}), encoding)), [[0, 1, 1, 0], [1, 0, 0, 1]]
+    )
+
+
+def test_a_numeric_frame_is_not_copied():
+    array = np.random.default_rng(0).normal(size=(5, 3))
+    matrix, encoding = training_matrix(pd.DataFrame(array, columns=list("abc"), copy=False))
+    assert np.shares_memory(matrix.array, array)
+    assert encoding.feature_names.tolist() == list("abc")
+    assert training_matrix(pd.DataFrame(array))[1] is None
+
+
+def test_a_sparse_frame_stays_sparse():
+    matrix, _ = training_matrix(pd.DataFrame.sparse.from_spmatrix(sp.eye(50, dtype=int)))
+    assert matrix.entries == 50
+
+
+@pytest.mark.parametrize("names", [list(PEOPLE), ["age", "rich"]])
+def test_column_order_does_not_matter(frame, names):
+    matrix, encoding = training_matrix(frame({name: PEOPLE[name] for name in names}))
+    turned = frame({name: PEOPLE[name] for name in reversed(names)})
+    np.testing.assert_array_equal(dense(encoded_matrix(turned, encoding)), dense(matrix))
+
+
+def test_an_unseen_level_adds_nothing(frame):
+    X = frame({"age": [1], "job": ["pilot"], "rich": [False], "town": [None]})
+    assert people_model().predict(X).tolist() == [2.0]
+
+
+def test_a_model_counts_and_names_the_columns_of_its_frame():
+    model = people_model()
+    assert (model.n_features_in_, model.feature_names_in_.tolist()) == (4, list(PEOPLE))
+    assert model.coef_names_ == NAMES
+    np.testing.assert_array_equal(model.predict(ENCODED), model.predict(pl.DataFrame(PEOPLE)))
+    with pytest.raises(ValueError, match="must be a frame"):
+        model.predict(np.ones((1, 4)))
+
+
+@pytest.mark.parametrize("others", [{}, {"job": ["a", "b", "c"]}, {"flag": [True] * 3}])
+@pytest.mark.parametrize(("cell", "word"), [(None, "NaN"), (np.inf, "infinity")])
+def test_a_missing_number_is_named(frame, others, cell, word):
+    with pytest.raises(ValueError, match=f"{word} in row 2, column 'age'"):
+        training_matrix(frame({**others, "pay": [1.5] * 3, "age": [1.5, 2.0, cell]}))
+
+
+def test_renamed_columns_are_named(frame):
+    X = frame({name.replace("job", "work"): cells for name, cells in PEOPLE.items()})
+    with pytest.raises(ValueError, match=r"(?s)unseen at fit time:\n- work\n.*missing:\n- job\n"):
+        people_model().predict(X)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"age": list("1234")}, "'age' of X must hold numbers"), ({"town": [1] * 4}, "were strings")],
+)
+def test_a_column_may_not_change_its_kind(frame, change, message):
+    with pytest.raises(ValueError, match=message):
+        people_model().predict(frame(PEOPLE | change))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), "column 'day'"),
+        (pd.DataFrame({"tags": ["a", ["b"]]}), "column 'tags'"),
+        (pl.DataFrame({"tags": [[1], [2]]}), "column 'tags'"),
+        (pl.LazyFrame({"a": [1]}), "collect"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "unique"),
+        (pd.DataFrame(PEOPLE)[:0], "0 sample"),
+        (pd.DataFrame(index=[1]), "0 feature"),
+    ],
+)
+def test_unusable_frames_are_refused(X, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        training_matrix(X)
