@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,11 +48,14 @@ class Encoding:
     def has_categories(self) -> bool:
         return any(levels is not None for levels in self.levels)
 
+    @cached_property
+    def is_named(self) -> bool:
+        return all(isinstance(column, str) for column in self.columns)
+
     @property
     def feature_names(self) -> NDArray[np.object_] | None:
         """scikit-learn's `feature_names_in_`, which exists only if all names are strings."""
-        named = all(isinstance(column, str) for column in self.columns)
-        return np.array(self.columns, dtype=object) if named else None
+        return np.array(self.columns, dtype=object) if self.is_named else None
 
     @property
     def names(self) -> list[str]:
@@ -115,6 +118,13 @@ class Encoding:
                 lines += [f"Feature names {heading}:", *(f"- {name}" for name in listed)]
         raise ValueError("\n".join(lines) + "\n")
 
+    def names_cells(self, x: Any) -> bool:
+        """Whether x is a row like a dict or a pandas Series, keyed by column and not by feature."""
+        keys = x.keys() if hasattr(x, "keys") else ()
+        if not self.is_named:
+            return self.has_categories and set(keys) == set(self.columns)
+        return isinstance(next(iter(keys), None), str)
+
     def row(self, cells: Mapping[Any, Any]) -> dict[int, float]:
         """One row given as {column name: cell}, as {matrix column: value}."""
         self.require_columns(cells)
@@ -130,6 +140,19 @@ class Encoding:
         row.pop(-1, None)
         return row
 
+    def state(self) -> dict[str, Any]:
+        """The encoding as plain values."""
+        levels = [None if each is None else list(each) for each in self.levels]
+        return {"columns": list(self.columns), "levels": levels, "reference": self.reference}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        columns = tuple(map(as_level, state["columns"]))
+        levels = tuple(None if it is None else tuple(map(as_level, it)) for it in state["levels"])
+        if not len(levels) == len(columns) == len(set(columns)):
+            raise ValueError("the frame's columns and levels do not match")
+        return cls(columns, levels, bool(state["reference"]))
+
 
 def as_level(value: Any) -> Level:
     """A value that a model file can hold. Intervals, dates and the like go by their text."""
@@ -137,4 +160,4 @@ def as_level(value: Any) -> Level:
         value = value.item()
     if value is None or type(value) in (str, int, float, bool):
         return value if value == value else None
-    return str(value)
+    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)

@@ -1,10 +1,12 @@
 """X as the matrix of a model's features, whether it is an array or a data frame."""
 
-from typing import Any
+from typing import Any, cast
 
+from fastlr.data.dense import DenseMatrix
 from fastlr.data.encoding import Encoding
 from fastlr.data.inputs import as_matrix, require_data
 from fastlr.data.matrix import Matrix
+from fastlr.data.sparse import SparseMatrix
 
 
 def is_frame(X: Any) -> bool:
@@ -51,3 +53,13 @@ def encoded_matrix(
             f"with the same columns, or a matrix of their {encoding.width} encoded features"
         )
     return as_matrix(X, backend, n_jobs)
+
+
+def encoded_row(x: Any, encoding: Encoding | None) -> Any:
+    """One row by feature number, if it came as a frame or as cells by column name."""
+    if not is_frame(x):
+        return encoding.row(dict(x)) if encoding is not None and encoding.names_cells(x) else x
+    matrix = encoded_matrix(x, encoding)
+    return (
+        matrix.array if isinstance(matrix, DenseMatrix) else cast(SparseMatrix, matrix).to_scipy()
+    )

@@ -1,9 +1,10 @@
-"""What every estimator shares: common parameters, and prediction through a Model."""
+"""What every estimator shares: common parameters, prediction through a Model, and saving."""
 
+import inspect
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +13,21 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from fastlr import backends
+from fastlr import backends, model_file
+from fastlr.atomic import PathLike
+from fastlr.data.encoding import Encoding
 from fastlr.data.inputs import is_sparse
 from fastlr.data.matrix import FloatArray
-from fastlr.model import Model
+from fastlr.model import Model, estimator_state, read_model, write_model
+from fastlr.model_file import State
 
 
 class LinearModel(BaseEstimator):
-    """Subclasses set `_model` once, at the end of a fit, so a failed fit changes nothing."""
+    """Subclasses set `_model` once, at the end of a fit, so a failed fit changes nothing.
+
+    `save` and pickle keep the parameters, the model, and every attribute whose name ends in `_`.
+    A file holds those that are numbers, strings, plain arrays, and lists and dicts of these.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "fit_intercept": ["boolean"],
@@ -28,6 +36,8 @@ class LinearModel(BaseEstimator):
         "verbose": ["verbose"],
         "random_state": ["random_state"],
     }
+    # Private attributes that `_state` replaces, and so are left out of a pickle.
+    _rebuilt: ClassVar[tuple[str, ...]] = ("_model",)
     _model: Model
     fit_intercept: bool
     n_jobs: int | None
@@ -45,9 +55,11 @@ class LinearModel(BaseEstimator):
 
     def _fitted(self) -> Model:
         """The model, set to run as this estimator's parameters now say."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first")
-        model = self._model
+        try:
+            model = self._model
+        except AttributeError:
+            message = f"This {type(self).__name__} is not fitted yet; call fit first"
+            raise NotFittedError(message) from None
         if model.backend != self.backend or model.n_jobs != self.n_jobs:
             return replace(model, backend=self.backend, n_jobs=self.n_jobs)
         return model
@@ -72,9 +84,19 @@ class LinearModel(BaseEstimator):
     def n_features_in_(self) -> int:
         return self._fitted().n_features_in_
 
+    @n_features_in_.setter
+    def n_features_in_(self, count: int) -> None:
+        """Code written for scikit-learn sets this beside `coef_`, from which it follows."""
+        if self.__sklearn_is_fitted__() and self.n_features_in_ not in (0, count):
+            raise ValueError(f"n_features_in_ is {count}, but coef_ has {self.n_features_in_}")
+
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         return self._fitted().feature_names_in_
+
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: Any) -> None:
+        self._assign(encoding=Encoding(tuple(map(str, names)), (None,) * len(names)))
 
     @property
     def coef_names_(self) -> list[str]:
@@ -92,6 +114,89 @@ class LinearModel(BaseEstimator):
         """The likeliest class of each row, or its predicted target."""
         return self._fitted().predict(X)
 
+    def predict_one(self, x: Any) -> Any:
+        """`predict` for one row: an `{index: value}` dict, a SparseVector, or a matrix's row.
+
+        After a fit on a frame it may also be a `{column name: cell}` dict.
+        """
+        return self._fitted().predict_one(x)
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted estimator to a file with no pickle in it, atomically.
+
+        `fastlr.load` reads it for serving, and this class's `load` gives the estimator again.
+        A parameter that is code, such as a splitter, is kept only as text.
+        """
+        self._fitted()
+        write_model(path, self._state())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """The estimator that `save` or `fastlr train` wrote, able to go on training."""
+        _, state = read_model(path)
+        if (name := state["estimator"]) != cls._saved_name():
+            remedy = f"{name}.load or fastlr.load" if name else "fastlr.load"
+            raise ValueError(
+                f"{path} holds a {name or 'Model'}, not a {cls.__name__}; use {remedy}"
+            )
+        estimator = cls.__new__(cls)
+        with model_file.blamed(path):
+            if strays := [
+                *(name for name in state["settings"] if name not in cls._get_param_names()),
+                *(name for name in state["attributes"] if not _is_fitted_name(name)),
+            ]:
+                raise ValueError(f"{cls.__name__} has no {strays[0]!r}")
+            estimator._restore(state)
+        return estimator
+
+    @classmethod
+    def _saved_name(cls) -> str:
+        """The name of this class, or of the one of ours that a user's class derives from."""
+        ours = (base for base in cls.__mro__ if base.__module__.startswith("fastlr."))
+        return next(ours).__name__
+
+    def _export_learner(self) -> State | None:
+        """The raw state from which training goes on, as arrays and plain values."""
+        return None
+
+    def _import_learner(self, learner: State) -> None:
+        """Take that state back, after the parameters and `_model`. It may be corrupt."""
+        raise ValueError(f"{type(self).__name__} has no SGD state")
+
+    def _state(self) -> State:
+        own, names = vars(self), self._get_param_names()
+        return estimator_state(
+            self._saved_name(),
+            {name: own[name] for name in names if name in own},
+            self._fitted() if self.__sklearn_is_fitted__() else None,
+            {name: value for name, value in own.items() if _is_fitted_name(name)},
+            self._export_learner(),
+        )
+
+    def _restore(self, state: State) -> None:
+        # Parameters that came after the state was written take their defaults.
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        self.__dict__.update(defaults | state["settings"] | state["attributes"])
+        if state["model"] is not None:
+            model = Model.from_state(state["model"])
+            self._model = replace(model, backend=self.backend, n_jobs=self.n_jobs)
+        if state["learner"] is not None:
+            self._import_learner(state["learner"])
+
+    def __getstate__(self) -> State:
+        state = self._state()
+        held = {*state["settings"], *state["attributes"], *self._rebuilt}
+        others = {name: value for name, value in vars(self).items() if name not in held}
+        return {"version": model_file.VERSION, **state, "others": others}
+
+    def __setstate__(self, state: State) -> None:
+        model_file.require_version(state.get("version"), "this pickle")
+        self.__dict__.update(state["others"])
+        self._restore(state)
+
     def _target(self, y: Any, several: bool = False) -> Any:
         """y as scikit-learn takes it: required, and a lone column counts as a vector."""
         if y is None:
@@ -106,6 +211,10 @@ class LinearModel(BaseEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
             return y[:, 0]
         return y
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
@@ -133,3 +242,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def predict_log_proba(self, X: Any) -> FloatArray:
         """The logarithm of `predict_proba`, accurate in the tails."""
         return self._fitted().predict_log_proba(X)
+
+    def predict_proba_one(self, x: Any) -> FloatArray:
+        """`predict_proba` for one row, in any form that `predict_one` takes."""
+        return self._fitted().predict_proba_one(x)
