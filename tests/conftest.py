@@ -16,3 +16,9 @@ def data_folder():
     if not os.environ.get("FASTLR_DATA"):
         pytest.skip("FASTLR_DATA is not set, so the public data sets are not available")
     return Path(os.environ["FASTLR_DATA"])
+
+
+@pytest.fixture(scope="session")
+def fuzz_rounds():
+    """How many damaged inputs a fuzzing test tries. Raise it for a run under a sanitizer."""
+    return int(os.environ.get("FASTLR_FUZZ_ROUNDS", "2000"))

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr.data.matrix import FloatArray, IntArray
+
+PADDING: bytes
+
+def parse(
+    text: bytes, base: int, width: int
+) -> tuple[FloatArray, NDArray[np.int32], IntArray, FloatArray, int, IntArray, int, int]: ...
+def format_rows(
+    values: FloatArray, columns: NDArray[np.int32], starts: IntArray, labels: FloatArray, base: int
+) -> NDArray[np.uint8]: ...
