@@ -20,9 +20,16 @@ cdef extern from * nogil:
     #define fastlr_value_at(values, k) (sizeof(*(values)) == 1 ? 1.0 : (double)(values)[k])
     #define fastlr_prefetch(array, k) \
         (sizeof(*(array)) == 1 ? (void)0 : __builtin_prefetch((array) + (k)))
+    static inline double fastlr_power_of_two(double exponent) {
+        union { double real; unsigned long long bits; } x = {exponent + 4503599627371519.0};
+        x.bits <<= 52;
+        return x.real;
+    }
     """
+    double power_of_two "fastlr_power_of_two"(double exponent)
     double wide "fastlr_wide"(double x)
     Py_ssize_t index "fastlr_index"(Py_ssize_t x)
+    Py_ssize_t whole "fastlr_index"(double x)
     double* at "fastlr_at"(const double* array, Py_ssize_t k)
     double value_at "fastlr_value_at"(const void* values, Py_ssize_t k)
     void prefetch "fastlr_prefetch"(const void* array, Py_ssize_t k)

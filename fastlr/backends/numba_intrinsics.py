@@ -78,12 +78,19 @@ def _prefetch(array: Any, k: Any) -> Any:
     return lambda array, k: load_soon(offset(array, k))
 
 
+def _power_of_two(exponent: Any) -> Any:
+    # Adding 2^52 + 1023 leaves the biased exponent in the lowest bits.
+    return np.int64(np.float64(exponent + 4503599627371519.0).view(np.int64) << 52).view(np.float64)
+
+
 _IMPLEMENTATIONS: dict[Any, Any] = {
+    intrinsics.power_of_two: lambda exponent: _power_of_two,
     intrinsics.value_at: _value_at,
     intrinsics.prefetch: _prefetch,
     intrinsics.at: lambda array, k: lambda array, k: offset(array, k),
     intrinsics.wide: lambda x: lambda x: np.float64(x),
     intrinsics.index: lambda x: lambda x: np.intp(x),
+    intrinsics.whole: lambda x: lambda x: np.intp(x),
     intrinsics.exp: lambda x: lambda x: math.exp(x),
     intrinsics.expm1: lambda x: lambda x: math.expm1(x),
     intrinsics.log: lambda x: lambda x: math.log(x),

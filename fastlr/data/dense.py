@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
+from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix, not_finite, outputs_of
 from fastlr.kernels import layouts
 from fastlr.kernels.types import Csr
 
@@ -80,7 +80,13 @@ class DenseMatrix(Matrix):
         sums, squares = self.accumulate(add, shape, 3 * blas_cost(outputs_of(scales)))
         return sums, squares
 
+    def column_sums(self, scales: FloatArray) -> ColumnSums:
+        return ColumnSums(np.full(self.shape[1], scales.sum()), *self.moments(scales))
+
     def gram(self, scales: FloatArray) -> FloatArray:
+        if 2 * np.count_nonzero(scales) < len(scales):
+            kept = np.flatnonzero(scales)
+            return self.take_rows(kept).gram(scales[kept])
         roots, side = np.sqrt(scales), self.shape[1] + 1
 
         def add(first: int, last: int, total: FloatArray) -> None:
@@ -94,6 +100,10 @@ class DenseMatrix(Matrix):
 
     def take_rows(self, rows: IntArray) -> Self:
         return replace(self, shape=(len(rows), self.shape[1]), array=self.array[rows])
+
+    def take_columns(self, columns: IntArray) -> Self:
+        array = self.array.take(columns, axis=1)
+        return replace(self, shape=array.shape, array=array)
 
     def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:
         """Each slice is copied without its zeros, so dense and sparse input give the same steps."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,14 @@ THREAD_WORK = 150_000
 SLICE_WORK = 1 << 23
 # An exponential and the arithmetic around it, in multiply-adds.
 EXP_WORK = 12
+
+
+class ColumnSums(NamedTuple):
+    """For each column, weighted sums of 1, x and x^2 over its stored entries."""
+
+    counts: FloatArray
+    sums: FloatArray
+    squares: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +70,20 @@ class Matrix(ABC):
         """X' scales, and the same for the squares of X's entries."""
 
     @abstractmethod
+    def column_sums(self, scales: FloatArray) -> ColumnSums:
+        """The columns' sums, with a vector of row weights."""
+
+    @abstractmethod
     def gram(self, scales: FloatArray) -> FloatArray:
         """[X 1]' diag(scales) [X 1], for a vector of scales that are not negative."""
 
     @abstractmethod
     def take_rows(self, rows: IntArray) -> Self:
         """A copy of these rows."""
+
+    @abstractmethod
+    def take_columns(self, columns: IntArray) -> Self:
+        """A copy of these distinct columns."""
 
     @abstractmethod
     def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:

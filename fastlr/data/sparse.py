@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
+from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix, not_finite, outputs_of
 from fastlr.kernels import checks, products
 from fastlr.kernels.types import Csr
 
@@ -109,17 +109,33 @@ class SparseMatrix(Matrix):
         )
         return both[:, 0], both[:, 1]
 
+    def column_sums(self, scales: FloatArray) -> ColumnSums:
+        if self.values.dtype == bool:
+            counts = self.transposed_times(scales)
+            return ColumnSums(counts, counts, counts)
+        add, csr = self.backend(products.column_sums), self.csr
+        table = self.accumulate(
+            lambda first, last, total: add(csr, first, last, scales, total), (self.shape[1], 3), 2
+        )
+        return ColumnSums(*np.ascontiguousarray(table.T))
+
     def gram(self, scales: FloatArray) -> FloatArray:
         half_gram, csr = self.backend(products.half_gram), self.csr
         half = self.accumulate(
             lambda first, last, total: half_gram(csr, first, last, scales, total),
             (self.shape[1] + 1,) * 2,
-            1 + self.entries / max(1, 2 * self.shape[0]),
+            (1 + self.entries / max(1, 2 * self.shape[0])) * np.count_nonzero(scales) / max(1, len(scales)),
         )
         return half + half.T
 
     def take_rows(self, rows: IntArray) -> Self:
-        taken = self._holding(self.to_scipy()[rows])
+        return self._take(rows, slice(None))
+
+    def take_columns(self, columns: IntArray) -> Self:
+        return self._take(slice(None), columns)
+
+    def _take(self, rows: IntArray | slice, columns: IntArray | slice) -> Self:
+        taken = self._holding(self.to_scipy()[rows, columns])
         return replace(taken, values=ONES) if self.values.dtype == bool else taken
 
     def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:
@@ -133,6 +149,12 @@ class SparseMatrix(Matrix):
         begin, end = int(self.starts[first]), int(self.starts[last])
         shares = (begin + (end - begin) * piece // pieces for piece in range(1, pieces))
         return [first, *(max(first, int(self.starts.searchsorted(k))) for k in shares), last]
+
+
+def indicator(codes: IntArray, width: int, like: Matrix) -> SparseMatrix:
+    """The one-hot matrix of these codes, which runs as `like` does."""
+    starts = np.arange(len(codes) + 1, dtype=np.int64)
+    return SparseMatrix((len(codes), width), like.backend, like.threads, ONES, codes, starts)
 
 
 def block_cost(outputs: int) -> float:

@@ -20,9 +20,11 @@ __all__ = [
     "log",
     "log1p",
     "power",
+    "power_of_two",
     "prefetch",
     "sqrt",
     "value_at",
+    "whole",
     "wide",
 ]
 
@@ -38,6 +40,11 @@ def wide(x: float) -> float:
 def index(x: int) -> int:
     """Convert to a full-width integer, so that arithmetic on it cannot wrap."""
     return x
+
+
+def whole(x: float) -> int:
+    """The whole part of a finite number."""
+    return int(x)
 
 
 def at(array: Array, k: int) -> Array:
@@ -77,3 +84,8 @@ def sqrt(x: float) -> float:
 def power(base: float, exponent: float) -> float:
     """For a positive base."""
     return math.pow(base, exponent)
+
+
+def power_of_two(exponent: float) -> float:
+    """For a whole number from -1022 to 1023. Compiled, it is two instructions that SIMD has."""
+    return math.ldexp(1.0, int(exponent)) if isfinite(exponent) else math.nan

@@ -1,6 +1,7 @@
 """From scores to probabilities, a range of rows at a time."""
 
-from fastlr.kernels.intrinsics import at, exp, fabs, log1p
+from fastlr.kernels.elementary import decay
+from fastlr.kernels.intrinsics import at, fabs, log1p
 from fastlr.kernels.losses import softmax, softplus
 from fastlr.kernels.types import Reals, Vector, entry
 
@@ -9,7 +10,7 @@ def row_probabilities(scores: Reals, outputs: int, result: Vector) -> None:
     """One row's class probabilities. One score stands for two classes."""
     if outputs == 1:
         score = scores[0]
-        small = exp(-fabs(score))
+        small = decay(fabs(score))
         likelier = 1.0 / (1.0 + small)
         result[0] = small * likelier if score >= 0.0 else likelier
         result[1] = likelier if score >= 0.0 else small * likelier

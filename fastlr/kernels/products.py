@@ -85,3 +85,15 @@ def half_gram(X: Csr, first: int, last: int, scales: Reals, half: Vector) -> Non
                 line[X.columns[k]] += 0.5 * scale * value * value
                 line[X.width] += scale * value
             half[side * side - 1] += 0.5 * scale
+
+
+@entry
+def column_sums(X: Csr, first: int, last: int, scales: Reals, total: Vector) -> None:
+    """Add each column's weighted count, sum and sum of squares to `total`, (features, 3)."""
+    for row in range(first, last):
+        scale = scales[row]
+        for k in range(X.starts[row], X.starts[row + 1]):
+            value, sums = value_at(X.values, k), at(total, 3 * index(X.columns[k]))
+            sums[0] += scale
+            sums[1] += scale * value
+            sums[2] += scale * value * value

@@ -1,0 +1,131 @@
+"""The log loss of a range of rows, its derivatives, and its convex conjugate.
+
+A row's residual is its weight times (probabilities - one-hot label): the loss's gradient in the
+row's scores. With two classes there is one score, and `signs` holds -1 or +1 for the label.
+"""
+
+from fastlr.kernels.elementary import decay, log1p_unit
+from fastlr.kernels.intrinsics import at, fabs, log, log1p
+from fastlr.kernels.losses import softmax
+from fastlr.kernels.rows import block_add, block_dot, row_add, row_dot
+from fastlr.kernels.types import Csr, Ints, Reals, Vector, entry
+
+
+@entry
+def binary_terms(
+    first: int,
+    last: int,
+    scores: Reals,
+    signed_weights: Reals,
+    losses: Vector,
+    residuals: Vector,
+    curvatures: Vector,
+) -> None:
+    """`signed_weights` is each row's weight, negated for the negative class."""
+    for row in range(first, last):
+        score, signed = scores[row], signed_weights[row]
+        margin = score if signed > 0.0 else -score
+        small = decay(fabs(margin))
+        likelier = 1.0 / (1.0 + small)
+        losses[row] = fabs(signed) * (max(-margin, 0.0) + log1p_unit(small))
+        residuals[row] = -signed * (small if margin > 0.0 else 1.0) * likelier
+        curvatures[row] = fabs(signed) * small * likelier * likelier
+
+
+@entry
+def softmax_terms(
+    first: int,
+    last: int,
+    scores: Reals,
+    classes: int,
+    labels: Ints,
+    weights: Reals,
+    losses: Vector,
+    residuals: Vector,
+    probabilities: Vector,
+) -> None:
+    for row in range(first, last):
+        score, chance = at(scores, row * classes), at(probabilities, row * classes)
+        label, weight, residual = labels[row], weights[row], at(residuals, row * classes)
+        highest, others = softmax(score, classes, chance)
+        losses[row] = weight * ((highest - score[label]) + log1p(others))
+        for c in range(classes):
+            residual[c] = weight * chance[c]
+        # 1 - p is found from the other classes when p is near 1.
+        wrong = others / (1.0 + others) if score[label] == highest else 1.0 - chance[label]
+        residual[label] = -weight * wrong
+
+
+@entry
+def binary_hessian_times(
+    X: Csr, first: int, last: int, curvatures: Reals, direction: Reals, total: Vector
+) -> None:
+    """total += [X 1]' diag(curvatures) [X 1] direction, in one pass."""
+    intercept = 0.0
+    for row in range(first, last):
+        if curvatures[row] != 0.0:
+            start, stop = X.starts[row], X.starts[row + 1]
+            change = row_dot(X.values, X.columns, start, stop, direction) + direction[X.width]
+            row_add(X.values, X.columns, start, stop, total, curvatures[row] * change)
+            intercept += curvatures[row] * change
+    total[X.width] += intercept
+
+
+def bend(probabilities: Reals, weight: float, classes: int, change: Vector) -> None:
+    """Multiply a change in one row's scores by the row's Hessian, weight (diag(p) - p p')."""
+    mean = 0.0
+    for c in range(classes):
+        mean += probabilities[c] * change[c]
+    for c in range(classes):
+        change[c] = weight * probabilities[c] * (change[c] - mean)
+
+
+@entry
+def bend_rows(rows: int, probabilities: Reals, weights: Reals, classes: int, changes: Vector) -> None:
+    for row in range(rows):
+        bend(at(probabilities, row * classes), weights[row], classes, at(changes, row * classes))
+
+
+@entry
+def softmax_hessian_times(
+    X: Csr,
+    first: int,
+    last: int,
+    probabilities: Reals,
+    weights: Reals,
+    classes: int,
+    direction: Reals,
+    total: Vector,
+    change: Vector,
+) -> None:
+    """The same for softmax. `change` is scratch for one row's scores."""
+    for row in range(first, last):
+        if weights[row] != 0.0:
+            start, stop = X.starts[row], X.starts[row + 1]
+            for c in range(classes):
+                change[c] = direction[X.width * classes + c]
+            block_dot(X.values, X.columns, start, stop, direction, classes, change)
+            bend(at(probabilities, row * classes), weights[row], classes, change)
+            block_add(X.values, X.columns, start, stop, total, classes, change)
+            for c in range(classes):
+                total[X.width * classes + c] += change[c]
+
+
+@entry
+def entropy(
+    first: int, last: int, residuals: Reals, outputs: int, labels: Ints, weights: Reals
+) -> float:
+    """The weighted entropy of the probabilities that these residuals stand for."""
+    total = 0.0
+    for row in range(first, last):
+        if weights[row] > 0.0:
+            wrong = nats = 0.0
+            for c in range(outputs):
+                chance = fabs(residuals[row * outputs + c]) / weights[row]
+                if chance > 0.0 and (outputs == 1 or c != labels[row]):
+                    wrong += chance
+                    nats -= chance * log(chance)
+            if wrong < 1.0:
+                nats -= (1.0 - wrong) * log1p(-wrong)
+            total += weights[row] * nats
+    return total

@@ -1,0 +1,245 @@
+"""The log loss of rows in memory, for two classes and for softmax."""
+
+from abc import abstractmethod
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlr.data.dense import DenseMatrix, blas_cost
+from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix
+from fastlr.data.sparse import SparseMatrix, block_cost, indicator
+from fastlr.kernels import logistic
+from fastlr.objectives.loss import Loss, Probe
+
+
+class Terms(NamedTuple):
+    """Each row's part in the loss at one point. The arrays are (rows, outputs)."""
+
+    value: float
+    scores: FloatArray
+    residuals: FloatArray
+    # Two classes: the loss's second derivative in the score. Softmax: the probabilities.
+    bends: FloatArray
+
+
+def log_loss(X: Matrix, labels: IntArray, weights: FloatArray, classes: int) -> "LogLoss":
+    """The loss of a checked matrix, whose labels count from 0. It may lack some classes."""
+    return (BinaryLoss if classes == 2 else SoftmaxLoss)(X, labels, weights, classes)
+
+
+class LogLoss(Loss):
+    terms: Terms
+
+    def __init__(self, X: Matrix, labels: IntArray, weights: FloatArray, classes: int) -> None:
+        self.X, self.labels, self.weights, self.classes = X, labels, weights, classes
+        self.rows, self.features = X.shape
+        self.outputs = 1 if classes == 2 else classes
+        self.entries, self.dense = X.entries, isinstance(X, DenseMatrix)
+        self.lightest = float(weights.min(where=weights > 0.0, initial=np.inf))
+        self._line: tuple[FloatArray, FloatArray, float] | None = None
+        self._trial: Terms | None = None
+
+    @abstractmethod
+    def _fill(self, first: int, last: int, terms: Terms, losses: FloatArray) -> None:
+        """Write these rows' losses, residuals and bends from their scores."""
+
+    @abstractmethod
+    def curvatures(self, bends: FloatArray) -> FloatArray:
+        """The diagonal of each row's Hessian in its scores."""
+
+    @abstractmethod
+    def _bend(self, bends: FloatArray, rows: slice, changes: FloatArray) -> FloatArray:
+        """Multiply changes in these rows' scores by the rows' Hessians, in place."""
+
+    @abstractmethod
+    def _sparse_hessian_times(
+        self, X: SparseMatrix, first: int, last: int, direction: FloatArray, total: FloatArray
+    ) -> None: ...
+
+    @abstractmethod
+    def _range(self, changes: FloatArray) -> float:
+        """The most that these changes in the scores move any row's log odds."""
+
+    def terms_at(self, scores: FloatArray) -> Terms:
+        terms = Terms(0.0, scores, np.empty_like(scores), np.empty_like(scores))
+        losses = np.empty(self.rows)
+        self.X.each_row_range(lambda a, b: self._fill(a, b, terms, losses), self.outputs)
+        return Terms(float(losses.sum()), *terms[1:])
+
+    def scores(self, parameters: FloatArray) -> FloatArray:
+        if parameters[:-1].any():
+            return self.X.times(parameters[:-1], parameters[-1])
+        return np.tile(parameters[-1], (self.rows, 1))
+
+    def class_weights(self) -> FloatArray:
+        return np.bincount(self.labels, self.weights, self.classes)
+
+    @cached_property
+    def _column_sums(self) -> ColumnSums:
+        return self.X.column_sums(self.weights)
+
+    def column_sums(self) -> ColumnSums:
+        return self._column_sums
+
+    def move_to(self, parameters: FloatArray) -> tuple[float, FloatArray]:
+        return self._settle(self.terms_at(self.scores(parameters)))
+
+    def probe(self, direction: FloatArray, step: float) -> Probe:
+        if self._line is None or self._line[0] is not direction:
+            changes = self.scores(direction)
+            changes[self._weightless] = 0.0
+            self._line = direction, changes, self._range(changes)
+        _, changes, change = self._line
+        self._trial = None
+        trial = self._trial = self.terms_at(self.terms.scores + step * changes)
+        curvature = np.vdot(changes, self._bend(trial.bends, slice(None), changes.copy()))
+        return Probe(trial.value, float(np.vdot(changes, trial.residuals)), float(curvature), change)
+
+    @cached_property
+    def _weightless(self) -> IntArray:
+        return np.flatnonzero(self.weights == 0.0)
+
+    def advance(self, direction: FloatArray, step: float) -> tuple[float, FloatArray]:
+        assert self._trial is not None
+        return self._settle(self._trial)
+
+    def _settle(self, terms: Terms) -> tuple[float, FloatArray]:
+        self.terms, self._line, self._trial = terms, None, None
+        gradient = self.X.transposed_times(terms.residuals)
+        return terms.value, _with_intercept(gradient, terms.residuals)
+
+    def moments(self) -> tuple[FloatArray, FloatArray]:
+        curvatures = self.curvatures(self.terms.bends)
+        sums, squares = self.X.moments(curvatures)
+        return _with_intercept(sums, curvatures), _with_intercept(squares, curvatures)
+
+    def hessian_times(self, direction: FloatArray) -> FloatArray:
+        X = self.X
+
+        def add(first: int, last: int, total: FloatArray) -> None:
+            if isinstance(X, SparseMatrix):
+                return self._sparse_hessian_times(X, first, last, direction, total)
+            assert isinstance(X, DenseMatrix)
+            for rows, block in X.blocks(first, last):
+                bent = self._bend(self.terms.bends, rows, block @ direction[:-1] + direction[-1])
+                total[:-1] += block.T @ bent
+                total[-1] += bent.sum(axis=0)
+            return None
+
+        cost = blas_cost(self.outputs) if self.dense else block_cost(self.outputs)
+        return X.accumulate(add, direction.shape, 2 * cost)
+
+    def _intercept_hessian(self, curvatures: FloatArray) -> FloatArray:
+        return curvatures.sum(axis=0, keepdims=True)
+
+    def hessian_factors(self, share: float) -> tuple[FloatArray, FloatArray]:
+        curvatures = self.curvatures(self.terms.bends)
+        pooled = self.X.gram(_thinned(curvatures.sum(axis=1), share))
+        return pooled, self._intercept_hessian(curvatures)
+
+    def flows(self, residuals: FloatArray | None = None) -> FloatArray:
+        classes = indicator(self.labels, self.classes, self.X)
+        return classes.transposed_times(self.terms.residuals if residuals is None else residuals)
+
+    def dual(
+        self, factors: FloatArray, residuals: FloatArray | None = None
+    ) -> tuple[float, FloatArray]:
+        chosen = self.terms.residuals if residuals is None else residuals
+        scaled, entropy = chosen * factors[self.labels][:, None], self.X.backend(logistic.entropy)
+        parts = self.X.each_row_range(
+            lambda a, b: entropy(a, b, scaled, self.outputs, self.labels, self.weights),
+            3 * self.outputs,
+        )
+        return sum(parts), self.X.transposed_times(scaled)
+
+
+class BinaryLoss(LogLoss):
+    @cached_property
+    def signed_weights(self) -> FloatArray:
+        return self.weights * (2.0 * self.labels - 1.0)
+
+    def _fill(self, first: int, last: int, terms: Terms, losses: FloatArray) -> None:
+        self.X.backend(logistic.binary_terms)(
+            first, last, terms.scores, self.signed_weights, losses, terms.residuals, terms.bends
+        )
+
+    def curvatures(self, bends: FloatArray) -> FloatArray:
+        return bends
+
+    def _bend(self, bends: FloatArray, rows: slice, changes: FloatArray) -> FloatArray:
+        changes *= bends[rows]
+        return changes
+
+    def _sparse_hessian_times(
+        self, X: SparseMatrix, first: int, last: int, direction: FloatArray, total: FloatArray
+    ) -> None:
+        times = X.backend(logistic.binary_hessian_times)
+        times(X.csr, first, last, self.terms.bends, direction, total)
+
+    def _range(self, changes: FloatArray) -> float:
+        return float(np.abs(changes).max(initial=0.0))
+
+    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
+        X = self.X if columns is None else self.X.take_columns(columns)
+        return X.gram(_thinned(self.terms.bends[:, 0], share))
+
+
+class SoftmaxLoss(LogLoss):
+    def _fill(self, first: int, last: int, terms: Terms, losses: FloatArray) -> None:
+        fill, rows = self.X.backend(logistic.softmax_terms), (self.labels, self.weights)
+        fill(first, last, terms.scores, self.classes, *rows, losses, terms.residuals, terms.bends)
+
+    def curvatures(self, bends: FloatArray) -> FloatArray:
+        return bends * (1.0 - bends) * self.weights[:, None]
+
+    def _bend(self, bends: FloatArray, rows: slice, changes: FloatArray) -> FloatArray:
+        bend = self.X.backend(logistic.bend_rows)
+        bend(len(changes), bends[rows], self.weights[rows], self.classes, changes)
+        return changes
+
+    def _sparse_hessian_times(
+        self, X: SparseMatrix, first: int, last: int, direction: FloatArray, total: FloatArray
+    ) -> None:
+        times, rows = X.backend(logistic.softmax_hessian_times), (self.terms.bends, self.weights)
+        times(X.csr, first, last, *rows, self.classes, direction, total, np.empty(self.classes))
+
+    def _range(self, changes: FloatArray) -> float:
+        return float(changes.max(initial=0.0) - changes.min(initial=0.0))
+
+    def _intercept_hessian(self, curvatures: FloatArray) -> FloatArray:
+        hessian = -(self.terms.bends.T * self.weights) @ self.terms.bends
+        np.fill_diagonal(hessian, curvatures.sum(axis=0))
+        return hessian
+
+    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
+        # diag(p) - p p' is a sum over pairs of classes, of p_a p_b (e_a - e_b) (e_a - e_b)'.
+        # That form has no cancellation, and each pair can sample the rows that matter to it.
+        X = self.X if columns is None else self.X.take_columns(columns)
+        side, chances = X.shape[1] + 1, np.ascontiguousarray(self.terms.bends.T)
+        hessian = np.zeros((side, self.classes, side, self.classes))
+        for a, b in combinations(range(self.classes), 2):
+            gram = X.gram(_thinned(self.weights * chances[a] * chances[b], share))
+            hessian[:, a, :, a] += gram
+            hessian[:, b, :, b] += gram
+            hessian[:, a, :, b] = hessian[:, b, :, a] = -gram
+        return hessian.reshape(side * self.classes, -1)
+
+
+def _with_intercept(products: FloatArray, scales: FloatArray) -> FloatArray:
+    """Append to X' scales the product with a column of ones."""
+    return np.concatenate([products, np.ones((1, len(scales))) @ scales])
+
+
+def _thinned(scales: FloatArray, share: float) -> FloatArray:
+    """Keep about `share` of the rows, each with a chance in proportion to its scale.
+
+    The rows are taken at even steps along the running total, so no random numbers are needed.
+    """
+    stride = scales.sum() / max(1.0, share * len(scales))
+    if share >= 1.0 or stride == 0.0:
+        return scales
+    small = np.where(scales < stride, scales, 0.0)
+    passed = np.floor(np.cumsum(small) * (1.0 / stride) + 0.5)
+    return scales - small + stride * np.diff(passed, prepend=0.0)

@@ -1,0 +1,144 @@
+"""A loss plus a penalty, and the proof of how near a point is to their minimum."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastlr.data.matrix import FloatArray
+from fastlr.objectives.loss import Loss
+from fastlr.objectives.penalty import Penalty, shrunk
+
+# Gaps below this are rounding error, so none is reported smaller.
+GAP_FLOOR = 1e-13
+# The relative rounding error allowed for in a column's product with the residuals.
+PRODUCT_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Parameters, with the objective there and the gradient of all but its L1 term."""
+
+    parameters: FloatArray
+    value: float
+    gradient: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """Without `intercept`, the last row of every gradient is zero, and solvers keep it so."""
+
+    loss: Loss
+    penalty: Penalty
+    intercept: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.loss.features + 1, self.loss.outputs
+
+    def origin(self) -> FloatArray:
+        """The best parameters that have no weights."""
+        parameters = np.zeros(self.shape)
+        if self.intercept:
+            logs = np.log(self.loss.class_weights())
+            parameters[-1] = logs - logs.mean() if len(logs) > 2 else logs[1] - logs[0]
+        return parameters
+
+    def at(self, parameters: FloatArray) -> Point:
+        return self._point(parameters, *self.loss.move_to(parameters))
+
+    def advance(self, point: Point, direction: FloatArray, step: float) -> Point:
+        return self._point(point.parameters + step * direction, *self.loss.advance(direction, step))
+
+    def _point(self, parameters: FloatArray, loss: float, gradient: FloatArray) -> Point:
+        value = loss + self.penalty.value(parameters[:-1])
+        return Point(parameters, value, self._penalised(gradient, parameters))
+
+    def hessian_times(self, direction: FloatArray) -> FloatArray:
+        return self._penalised(self.loss.hessian_times(direction), direction)
+
+    def _penalised(self, product: FloatArray, vector: FloatArray) -> FloatArray:
+        if self.penalty.l2:
+            product[:-1] += self.penalty.l2 * vector[:-1]
+        if not self.intercept:
+            product[-1] = 0.0
+        return product
+
+    def steepest(self, point: Point) -> FloatArray:
+        """The smallest subgradient, which is zero at the minimum."""
+        if not self.penalty.l1:
+            return point.gradient
+        weights = self.penalty.steepest(point.parameters[:-1], point.gradient[:-1])
+        return np.concatenate([weights, point.gradient[-1:]])
+
+    def gap(self, point: Point, limit: float) -> float:
+        """A bound on the relative gap at the loss's current point, or infinity.
+
+        The bound costs a pass, so it is skipped when the gradient shows that it would exceed
+        `limit`.
+        """
+        if not self.penalty.l2:
+            return np.inf
+        slopes, allowed = self.steepest(point)[:-1], 4.0 * limit * point.value * self.penalty.l2
+        if np.vdot(slopes, slopes) > allowed:
+            largest = max(slopes.max(), -slopes.min())
+            if largest > self._rounding(point.value).max():
+                return np.inf
+        dual = self.loss.dual(self.balance(self.loss.flows()))
+        return self.duality_gap(point.parameters, point.value, *dual)
+
+    def balance(self, flows: FloatArray) -> FloatArray:
+        """Factors for each class's residuals that make them sum to zero, as a free intercept needs.
+
+        `flows` is the generator of a Markov chain on the classes, and these are in proportion to
+        its stationary distribution. Zero factors are always valid, if useless.
+        """
+        if not self.intercept:
+            return np.ones(len(flows))
+        if len(flows) == 2:
+            factors = np.abs(flows[::-1, 0])
+        else:
+            factors = np.abs(np.linalg.svd(flows.T).Vh[-1])
+        largest = factors.max()
+        return factors / largest if largest > 0.0 else factors
+
+    def duality_gap(
+        self, parameters: FloatArray, value: float, entropy: float, products: FloatArray
+    ) -> float:
+        """How far `value` can be above the minimum, relative to it, given a balanced dual point.
+
+        Needs l2 > 0.
+        """
+        gap = value - entropy + self.penalty.conjugate(products)
+        if self._rounding_matters(value):
+            weights = parameters[:-1]
+            slopes = self.penalty.steepest(weights, products + self.penalty.l2 * weights)
+            forgiven = slopes - shrunk(slopes, self._rounding(value))
+            gap = value - entropy + self.penalty.conjugate(products - forgiven)
+        return relative(gap, value)
+
+    @cached_property
+    def _column_norms(self) -> FloatArray:
+        return np.sqrt(self.loss.column_sums().squares)[:, None]
+
+    def _rounding(self, value: float) -> FloatArray:
+        """The error in each column's gradient. The residuals' squared norm is below the loss."""
+        return PRODUCT_ROUNDING * np.sqrt(value) * self._column_norms
+
+    def _rounding_matters(self, value: float) -> bool:
+        """It does for columns in huge units, and for a penalty that is almost none."""
+        squares = self.loss.column_sums().squares.sum()
+        return bool(PRODUCT_ROUNDING**2 * squares > GAP_FLOOR * self.penalty.l2)
+
+    def largest_coordinate_step(self, point: Point) -> float:
+        """The most that a Newton step on one weight alone would move its typical row's score."""
+        sums = self.loss.column_sums()
+        sizes = np.append(np.sqrt(sums.squares / np.maximum(sums.counts, 1e-300)), 1.0)
+        _, diagonal = self.loss.moments()
+        diagonal += max(self.penalty.l2, 1e-300)
+        return float((np.abs(self.steepest(point)) / diagonal * sizes[:, None]).max())
+
+
+def relative(gap: float, value: float) -> float:
+    """A gap below `value`, as a share of the lower bound that it gives."""
+    return max(gap / (value - gap), GAP_FLOOR) if gap < value else np.inf

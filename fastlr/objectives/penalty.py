@@ -1,0 +1,37 @@
+"""The elastic-net penalty, l1 |w|_1 + l2 |w|^2 / 2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlr.data.matrix import FloatArray
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1: float = 0.0
+    l2: float = 0.0
+
+    def __bool__(self) -> bool:
+        return self.l1 > 0.0 or self.l2 > 0.0
+
+    def value(self, weights: FloatArray) -> float:
+        total = 0.5 * self.l2 * float(np.vdot(weights, weights)) if self.l2 else 0.0
+        return total + self.l1 * float(np.abs(weights).sum()) if self.l1 else total
+
+    def conjugate(self, slopes: FloatArray) -> float:
+        """The most that slopes . w - penalty(w) can be. Needs l2 > 0."""
+        excess = shrunk(slopes, self.l1) if self.l1 else slopes
+        return float(np.vdot(excess, excess)) / (2.0 * self.l2)
+
+    def steepest(self, weights: FloatArray, gradient: FloatArray) -> FloatArray:
+        """The smallest subgradient, given the gradient of everything but the L1 term."""
+        if not self.l1:
+            return gradient
+        signed = gradient + self.l1 * np.sign(weights)
+        return np.where(weights == 0.0, shrunk(gradient, self.l1), signed)
+
+
+def shrunk(values: FloatArray, amount: FloatArray | float) -> FloatArray:
+    """Move each value toward zero by `amount`, and no further."""
+    return values - np.clip(values, -amount, amount)

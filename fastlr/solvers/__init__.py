@@ -1,0 +1,1 @@
+"""One file for each algorithm, and one that chooses among them."""

@@ -1,0 +1,35 @@
+"""What a solver is asked for, and what it reports after each outer iteration."""
+
+from dataclasses import dataclass
+
+from fastlr.data.matrix import FloatArray
+from fastlr.objectives.objective import Objective, Point
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A limit on the relative gap, and maybe one on `Objective.largest_coordinate_step`."""
+
+    gap: float
+    coordinate_step: float | None = None
+
+    def met(self, objective: Objective, point: Point, gap: float) -> bool:
+        if gap > self.gap:
+            return False
+        limit = self.coordinate_step
+        return limit is None or objective.largest_coordinate_step(point) <= limit
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """A solver yields one of these for each outer iteration, and stops if it stalls.
+
+    `parameters` may be a view that the solver's next iteration changes. `value` and `gap` may be
+    running estimates unless `converged` is set; `gap` is infinite when nothing is known.
+    """
+
+    parameters: FloatArray
+    value: float
+    gap: float
+    converged: bool = False
+    separable: bool = False

@@ -1,0 +1,60 @@
+"""How far to go along a direction. Trial steps reuse the rows' scores, so they are cheap."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlr.data.matrix import FloatArray
+from fastlr.objectives.objective import Objective, Point
+
+# A step is near enough the minimum when the slope has shrunk to this share of its first size.
+FLATNESS = 0.15
+# The share of the predicted decrease that a step must achieve.
+SUFFICIENT = 1e-3
+# Objective values closer than this, relatively, cannot be told apart.
+VALUE_ROUNDING = 1e-14
+# The most that one trial lengthens the step, and the longest step.
+GROWTH = 4.0
+LONGEST = 16.0
+TRIALS = 60
+
+
+class Step(NamedTuple):
+    point: Point
+    length: float
+    # The most that the whole direction moves any row's log odds.
+    change: float
+
+
+def line_search(objective: Objective, point: Point, direction: FloatArray) -> Step | None:
+    """Bracketed Newton's method on the step. None if no step lowers the objective.
+
+    With L1 the direction ends on kinks, so the step is only ever shortened.
+    """
+    penalty, weights, moves = objective.penalty, point.parameters[:-1], direction[:-1]
+    start = float(np.vdot(point.gradient, direction))
+    if penalty.l1:
+        start += penalty.l1 * float((np.abs(weights + moves) - np.abs(weights)).sum())
+    if not start < 0.0:
+        return None
+    squares = [penalty.l2 * float(np.vdot(a, b)) for a, b in ((weights, moves), (moves, moves))]
+    rounding = VALUE_ROUNDING * point.value
+    step, low, high = 1.0, 0.0, np.inf
+    for trial in range(TRIALS):
+        probe = objective.loss.probe(direction, step)
+        value = probe.value + penalty.value(weights + step * moves)
+        lower = value <= point.value + SUFFICIENT * step * start + rounding
+        slope = probe.slope + squares[0] + step * squares[1]
+        flat = abs(slope) <= -FLATNESS * start or (step == LONGEST and slope < 0.0)
+        if lower and (penalty.l1 or flat or -start < rounding or trial > TRIALS // 4):
+            return Step(objective.advance(point, direction, step), step, probe.change)
+        if lower and slope < 0.0:
+            low = step
+        else:
+            high = step
+        guess = step - slope / max(probe.curvature + squares[1], 1e-300)
+        guess = min(guess, GROWTH * step, LONGEST)
+        if penalty.l1 or not low < guess < high:
+            guess = (low + high) / 2.0 if low or lower else high / (2.0 + trial)
+        step = guess
+    return None
