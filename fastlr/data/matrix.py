@@ -1,5 +1,6 @@
 """What the rest of the package knows about a matrix, whatever its storage."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -100,10 +101,17 @@ class Matrix(ABC):
     def _slice_work(self) -> int:
         return SLICE_WORK // (64 if self.backend.name == "python" else 1)
 
-    def _schedule(self, cost: float, private: int) -> list[list[int]]:
-        """The slice bounds of each thread, which needs a private array of `private` elements."""
+    def threads_for(self, cost: float, private: int = 0) -> int:
+        """The threads worth using, if each needs a private array of `private` elements."""
         work = int((self.entries + self.shape[0]) * cost)
-        threads = max(1, min(self.threads, work // (THREAD_WORK + 2 * private)))
+        return max(1, min(self.threads, work // (THREAD_WORK + 2 * private)))
+
+    def _schedule(self, cost: float, private: int) -> list[list[int]]:
+        """The slice bounds of each thread."""
+        work = int((self.entries + self.shape[0]) * cost)
+        if work < THREAD_WORK:
+            return [[0, self.shape[0]]]
+        threads = self.threads_for(cost, private)
         slices = 1 + work // threads // self._slice_work()
         shares = pairwise(self._cuts(0, self.shape[0], threads))
         return [self._cuts(first, last, slices) for first, last in shares]
@@ -132,7 +140,7 @@ class Matrix(ABC):
                 work(first, last, total)
             return total
 
-        total, *others = run_parts(share, self._schedule(cost, int(np.prod(shape))))
+        total, *others = run_parts(share, self._schedule(cost, math.prod(shape)))
         for other in others:
             total += other
         return total

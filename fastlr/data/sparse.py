@@ -124,7 +124,9 @@ class SparseMatrix(Matrix):
         half = self.accumulate(
             lambda first, last, total: half_gram(csr, first, last, scales, total),
             (self.shape[1] + 1,) * 2,
-            (1 + self.entries / max(1, 2 * self.shape[0])) * np.count_nonzero(scales) / max(1, len(scales)),
+            (1 + self.entries / max(1, 2 * self.shape[0]))
+            * np.count_nonzero(scales)
+            / max(1, len(scales)),
         )
         return half + half.T
 

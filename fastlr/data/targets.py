@@ -104,6 +104,11 @@ def as_sample_weight(sample_weight: Any, rows: int, allow_zero: bool = False) ->
     return weights
 
 
+def class_totals(codes: IntArray, weights: FloatArray, classes: int) -> FloatArray:
+    """The sum of the weights in each class."""
+    return np.asarray(np.bincount(codes, weights, classes), dtype=np.float64)
+
+
 def class_factors(class_weight: Any, classes: NDArray[Any], totals: FloatArray) -> FloatArray:
     """The weight of each class. `totals` is the sum of the sample weights in each."""
     if class_weight is None:

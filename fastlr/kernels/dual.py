@@ -33,7 +33,9 @@ def binary_pass(X: Csr, order: Ints, rows: Ints, count: int, duals: Vector, tabl
         prefetch(duals, 8 * rows[min(position + ROWS_AHEAD, count - 1)])
         start, stop = X.starts[order[position]], X.starts[order[position] + 1]
         score, reach = _score_and_reach(X, start, stop, table)
-        change = _binary_step(at(duals, 8 * rows[position]), score + intercept, reach + intercept_reach)
+        change = _binary_step(
+            at(duals, 8 * rows[position]), score + intercept, reach + intercept_reach
+        )
         for k in range(start, stop):
             line = at(table, 2 * index(X.columns[k]))
             line[0] += change * value_at(X.values, k) * line[1]
@@ -102,7 +104,9 @@ def softmax_pass(
     for position in range(count):
         prefetch_rows(X, order, position, count)
         if position + 1 < count:
-            _prefetch_next(X, order[position + 1], table, stride, duals, length * rows[position + 1], length)
+            _prefetch_next(
+                X, order[position + 1], table, stride, duals, length * rows[position + 1], length
+            )
         start, stop = X.starts[order[position]], X.starts[order[position] + 1]
         dual = at(duals, length * rows[position])
         scores = at(dual, SCORES)
@@ -152,7 +156,11 @@ def _softmax_step(dual: Vector, reach: float, classes: int, scratch: Vector) -> 
 
     The Jacobian is diagonal plus rank one. Leaves the fall in the row's residuals in `scratch`.
     """
-    scores, chances, logs = at(dual, SCORES), at(dual, SCORES + classes), at(dual, SCORES + 2 * classes)
+    scores, chances, logs = (
+        at(dual, SCORES),
+        at(dual, SCORES + classes),
+        at(dual, SCORES + 2 * classes),
+    )
     old, steps, eases = scratch, at(scratch, classes), at(scratch, 2 * classes)
     stiffness = OVERRELAXATION * dual[WEIGHT] * reach
     # Below this log probability a class hardly feels the stiffness, so it may move freely.

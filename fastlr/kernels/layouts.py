@@ -1,7 +1,7 @@
 """Copies of a matrix in another layout."""
 
-from fastlr.kernels.intrinsics import index
-from fastlr.kernels.types import Int32Vector, IntVector, Reals, Vector, entry
+from fastlr.kernels.intrinsics import index, value_at
+from fastlr.kernels.types import Csr, Int32Vector, Ints, IntVector, Reals, Vector, entry
 
 
 @entry
@@ -18,3 +18,31 @@ def compress(
             columns[k] = column
             k += 1 if value != 0.0 else 0
         starts[row + 1] = k
+
+
+@entry
+def count_columns(X: Csr, order: Ints, count: int, counts: IntVector) -> None:
+    for position in range(count):
+        for k in range(X.starts[order[position]], X.starts[order[position] + 1]):
+            counts[X.columns[k]] += 1
+
+
+@entry
+def scatter_rows(
+    X: Csr,
+    order: Ints,
+    numbers: Ints,
+    count: int,
+    places: IntVector,
+    valued: bool,
+    values: Vector,
+    rows: Int32Vector,
+) -> None:
+    """Append these rows' entries to their columns, whose next free slots are `places`."""
+    for position in range(count):
+        for k in range(X.starts[order[position]], X.starts[order[position] + 1]):
+            place = places[X.columns[k]]
+            places[X.columns[k]] = place + 1
+            rows[place] = numbers[position]
+            if valued:
+                values[place] = value_at(X.values, k)

@@ -81,7 +81,9 @@ def bend(probabilities: Reals, weight: float, classes: int, change: Vector) -> N
 
 
 @entry
-def bend_rows(rows: int, probabilities: Reals, weights: Reals, classes: int, changes: Vector) -> None:
+def bend_rows(
+    rows: int, probabilities: Reals, weights: Reals, classes: int, changes: Vector
+) -> None:
     for row in range(rows):
         bend(at(probabilities, row * classes), weights[row], classes, at(changes, row * classes))
 

@@ -10,6 +10,8 @@ import numpy as np
 from fastlr.data.dense import DenseMatrix, blas_cost
 from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix
 from fastlr.data.sparse import SparseMatrix, block_cost, indicator
+from fastlr.data.targets import class_totals
+from fastlr.data.transposing import transposed
 from fastlr.kernels import logistic
 from fastlr.objectives.loss import Loss, Probe
 
@@ -34,6 +36,7 @@ class LogLoss(Loss):
 
     def __init__(self, X: Matrix, labels: IntArray, weights: FloatArray, classes: int) -> None:
         self.X, self.labels, self.weights, self.classes = X, labels, weights, classes
+        self.backend = X.backend
         self.rows, self.features = X.shape
         self.outputs = 1 if classes == 2 else classes
         self.entries, self.dense = X.entries, isinstance(X, DenseMatrix)
@@ -74,11 +77,15 @@ class LogLoss(Loss):
         return np.tile(parameters[-1], (self.rows, 1))
 
     def class_weights(self) -> FloatArray:
-        return np.bincount(self.labels, self.weights, self.classes)
+        return class_totals(self.labels, self.weights, self.classes)
 
     @cached_property
     def _column_sums(self) -> ColumnSums:
         return self.X.column_sums(self.weights)
+
+    @cached_property
+    def transposed(self) -> SparseMatrix:
+        return transposed(self.X)
 
     def column_sums(self) -> ColumnSums:
         return self._column_sums
@@ -95,7 +102,9 @@ class LogLoss(Loss):
         self._trial = None
         trial = self._trial = self.terms_at(self.terms.scores + step * changes)
         curvature = np.vdot(changes, self._bend(trial.bends, slice(None), changes.copy()))
-        return Probe(trial.value, float(np.vdot(changes, trial.residuals)), float(curvature), change)
+        return Probe(
+            trial.value, float(np.vdot(changes, trial.residuals)), float(curvature), change
+        )
 
     @cached_property
     def _weightless(self) -> IntArray:
@@ -130,14 +139,6 @@ class LogLoss(Loss):
 
         cost = blas_cost(self.outputs) if self.dense else block_cost(self.outputs)
         return X.accumulate(add, direction.shape, 2 * cost)
-
-    def _intercept_hessian(self, curvatures: FloatArray) -> FloatArray:
-        return curvatures.sum(axis=0, keepdims=True)
-
-    def hessian_factors(self, share: float) -> tuple[FloatArray, FloatArray]:
-        curvatures = self.curvatures(self.terms.bends)
-        pooled = self.X.gram(_thinned(curvatures.sum(axis=1), share))
-        return pooled, self._intercept_hessian(curvatures)
 
     def flows(self, residuals: FloatArray | None = None) -> FloatArray:
         classes = indicator(self.labels, self.classes, self.X)
@@ -207,11 +208,6 @@ class SoftmaxLoss(LogLoss):
 
     def _range(self, changes: FloatArray) -> float:
         return float(changes.max(initial=0.0) - changes.min(initial=0.0))
-
-    def _intercept_hessian(self, curvatures: FloatArray) -> FloatArray:
-        hessian = -(self.terms.bends.T * self.weights) @ self.terms.bends
-        np.fill_diagonal(hessian, curvatures.sum(axis=0))
-        return hessian
 
     def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
         # diag(p) - p p' is a sum over pairs of classes, of p_a p_b (e_a - e_b) (e_a - e_b)'.

@@ -9,6 +9,7 @@ model-sized values only, and the results for blocks of rows add up to the result
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from fastlr.backends import Backend
 from fastlr.data.matrix import ColumnSums, FloatArray, IntArray
 
 
@@ -25,6 +26,7 @@ class Probe(NamedTuple):
 class Loss(ABC):
     """Methods that take no parameters work at the point of the last `move_to` or `advance`."""
 
+    backend: Backend
     rows: int
     features: int
     outputs: int
@@ -66,13 +68,6 @@ class Loss(ABC):
         """The Hessian in the flattened parameters, for `columns` (or all) and the intercepts.
 
         With a `share` below 1 it is an unbiased estimate from about that share of the rows.
-        """
-
-    @abstractmethod
-    def hessian_factors(self, share: float) -> tuple[FloatArray, FloatArray]:
-        """The Hessian summed over the outputs, and the intercepts' own Hessian.
-
-        Their Kronecker product, over the second one's trace, approximates the whole Hessian.
         """
 
     @abstractmethod

@@ -84,8 +84,19 @@ class Objective:
             largest = max(slopes.max(), -slopes.min())
             if largest > self._rounding(point.value).max():
                 return np.inf
-        dual = self.loss.dual(self.balance(self.loss.flows()))
-        return self.duality_gap(point.parameters, point.value, *dual)
+        return self.bound(point)
+
+    def bound(self, point: Point) -> float:
+        """The relative duality gap at the loss's current point. With pure L1 it is loose."""
+        if not self.penalty:
+            return np.inf
+        factors = self.balance(self.loss.flows())
+        entropy, products = self.loss.dual(factors)
+        if self.penalty.l2:
+            return self.duality_gap(point.parameters, point.value, entropy, products)
+        # A dual point for pure L1 must have no product above l1.
+        factors *= self.penalty.l1 / max(self.penalty.l1, np.abs(products).max())
+        return relative(point.value - self.loss.dual(factors)[0], point.value)
 
     def balance(self, flows: FloatArray) -> FloatArray:
         """Factors for each class's residuals that make them sum to zero, as a free intercept needs.
@@ -118,12 +129,18 @@ class Objective:
         return relative(gap, value)
 
     @cached_property
-    def _column_norms(self) -> FloatArray:
+    def column_norms(self) -> FloatArray:
         return np.sqrt(self.loss.column_sums().squares)[:, None]
+
+    @cached_property
+    def column_sizes(self) -> FloatArray:
+        """The root mean square of each column's stored entries."""
+        sums = self.loss.column_sums()
+        return np.sqrt(sums.squares / np.maximum(sums.counts, 1e-300))
 
     def _rounding(self, value: float) -> FloatArray:
         """The error in each column's gradient. The residuals' squared norm is below the loss."""
-        return PRODUCT_ROUNDING * np.sqrt(value) * self._column_norms
+        return PRODUCT_ROUNDING * np.sqrt(value) * self.column_norms
 
     def _rounding_matters(self, value: float) -> bool:
         """It does for columns in huge units, and for a penalty that is almost none."""
@@ -132,8 +149,7 @@ class Objective:
 
     def largest_coordinate_step(self, point: Point) -> float:
         """The most that a Newton step on one weight alone would move its typical row's score."""
-        sums = self.loss.column_sums()
-        sizes = np.append(np.sqrt(sums.squares / np.maximum(sums.counts, 1e-300)), 1.0)
+        sizes = np.append(self.column_sizes, 1.0)
         _, diagonal = self.loss.moments()
         diagonal += max(self.penalty.l2, 1e-300)
         return float((np.abs(self.steepest(point)) / diagonal * sizes[:, None]).max())

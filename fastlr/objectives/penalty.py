@@ -13,7 +13,7 @@ class Penalty:
     l2: float = 0.0
 
     def __bool__(self) -> bool:
-        return self.l1 > 0.0 or self.l2 > 0.0
+        return bool(self.l1 or self.l2)
 
     def value(self, weights: FloatArray) -> float:
         total = 0.5 * self.l2 * float(np.vdot(weights, weights)) if self.l2 else 0.0

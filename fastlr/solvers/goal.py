@@ -1,5 +1,6 @@
 """What a solver is asked for, and what it reports after each outer iteration."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastlr.data.matrix import FloatArray
@@ -24,8 +25,8 @@ class Goal:
 class Iterate:
     """A solver yields one of these for each outer iteration, and stops if it stalls.
 
-    `parameters` may be a view that the solver's next iteration changes. `value` and `gap` may be
-    running estimates unless `converged` is set; `gap` is infinite when nothing is known.
+    `parameters` may be a view that the solver's next iteration changes. `gap` is infinite when
+    nothing is known. With `prove`, `value` and `gap` are running estimates, and it gives a bound.
     """
 
     parameters: FloatArray
@@ -33,3 +34,4 @@ class Iterate:
     gap: float
     converged: bool = False
     separable: bool = False
+    prove: Callable[[], float] | None = None

@@ -17,6 +17,8 @@ VALUE_ROUNDING = 1e-14
 GROWTH = 4.0
 LONGEST = 16.0
 TRIALS = 60
+# Steps in a row with no measurable gain, after which rounding has won.
+STALLS = 4
 
 
 class Step(NamedTuple):
@@ -24,6 +26,20 @@ class Step(NamedTuple):
     length: float
     # The most that the whole direction moves any row's log odds.
     change: float
+
+
+class Stalls:
+    """True once steps have stopped lowering the objective."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def note(self, before: Point, after: Point) -> None:
+        stalled = before.value - after.value <= VALUE_ROUNDING * after.value
+        self.count = self.count + 1 if stalled else 0
+
+    def __bool__(self) -> bool:
+        return self.count >= STALLS
 
 
 def line_search(objective: Objective, point: Point, direction: FloatArray) -> Step | None:

@@ -1,10 +1,9 @@
 """Newton's method for a smooth objective, with steps by Cholesky or by conjugate gradients.
 
-Stopping: with an L2 penalty, the duality gap. Besides, if an exact Newton step s moves no row's
-log odds by more than 1, then p + D X s is a valid dual point, and the gap is at most the squared
-Newton decrement -g's. That holds with no penalty too, where it also proves that a minimum exists.
-So a decrement that vanishes while the steps stay long means separable data. With conjugate
-gradients the decrement is an estimate, and it is used only when there is no penalty.
+Stopping: with an L2 penalty, the duality gap. With none: if an exact Newton step s moves no row's
+log odds by more than 1, then p + D X s is a valid dual point, which proves that a minimum exists
+and that the gap is at most the squared Newton decrement -g's. So a decrement that vanishes while
+the steps stay long means separable data. With conjugate gradients the decrement is an estimate.
 
 The truncation of conjugate gradients follows Nash and Sofer (1990).
 """
@@ -19,7 +18,7 @@ from fastlr.objectives.objective import GAP_FLOOR, Objective, Point, relative
 from fastlr.solvers import preconditioners
 from fastlr.solvers.conjugate import conjugate_gradients
 from fastlr.solvers.goal import Goal, Iterate
-from fastlr.solvers.line_search import VALUE_ROUNDING, Step, line_search
+from fastlr.solvers.line_search import Stalls, Step, line_search
 
 # Steps that move log odds by less than this prove that the minimum is finite (1 would do).
 SHORT_CHANGE = 0.5
@@ -31,8 +30,8 @@ LOOSE, TIGHT = 0.3, 0.01
 MOST_STEPS = 1000
 # The safety factor on a decrement from conjugate gradients, which approach it from below.
 MARGIN = 10.0
-# Iterations in a row with no measurable gain, after which rounding has won.
-STALLS = 4
+# By default exact steps go on until one is this short. The error after it is about its square.
+POLISHED_CHANGE = 1e-5
 
 
 def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
@@ -44,32 +43,32 @@ def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[I
 
 
 def _newton(objective: Objective, start: FloatArray, goal: Goal, exact: bool) -> Iterator[Iterate]:
-    point = objective.at(start)
-    runaways = stalls = 0
-    while stalls < STALLS:
+    point, stalls, runaways = objective.at(start), Stalls(), 0
+    while not stalls:
         if exact:
             direction = preconditioners.full(objective)(-point.gradient)
         else:
             direction = _truncated_step(objective, point, goal)
         decrement = -float(np.vdot(point.gradient, direction))
         step = line_search(objective, point, direction) or Step(point, 0.0, 0.0)
-        gain, point = point.value - step.point.value, step.point
-        stalls = stalls + 1 if gain <= VALUE_ROUNDING * point.value else 0
-
-        gap = np.inf
-        trusted = exact or not objective.penalty
-        if trusted and step.change < SHORT_CHANGE:
-            gap = relative(decrement * (1.0 if exact else MARGIN) - gain, point.value)
-        if gap > goal.gap:
-            gap = min(gap, objective.gap(point, goal.gap))
-        if not objective.penalty:
+        stalls.note(point, step.point)
+        point = step.point
+        polishing = exact and goal.coordinate_step is not None
+        if polishing and step.change > POLISHED_CHANGE and objective.penalty:
+            gap = np.inf
+        elif objective.penalty:
+            gap = objective.gap(point, goal.gap)
+        elif step.change < SHORT_CHANGE:
+            gap, runaways = relative(decrement * (1.0 if exact else MARGIN), point.value), 0
+        else:
             limit = RUNAWAY_GAIN if exact else max(RUNAWAY_GAIN, goal.gap / MARGIN)
-            running = step.change >= SHORT_CHANGE and decrement < limit * point.value
-            runaways = runaways + 1 if running else 0
+            gap, runaways = np.inf, runaways + 1 if decrement < limit * point.value else 0
             if runaways > 1 or _fits_every_row(objective, point):
-                yield Iterate(point.parameters, point.value, np.inf, separable=True)
+                yield Iterate(point.parameters, point.value, gap, separable=True)
                 return
-        yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap))
+        polished = step.change <= POLISHED_CHANGE and gap <= goal.gap
+        met = polished if polishing else goal.met(objective, point, gap)
+        yield Iterate(point.parameters, point.value, gap, met)
 
 
 def _fits_every_row(objective: Objective, point: Point) -> bool:
@@ -86,7 +85,8 @@ def _truncated_step(objective: Objective, point: Point, goal: Goal) -> FloatArra
     # A residual this small would pass the duality test; with the coordinate test, aim lower.
     enough = min(allowed * objective.penalty.l2, np.vdot(point.gradient, point.gradient) / 100)
     direction = np.zeros_like(point.gradient)
-    for count, (direction, residual, decrease, last) in enumerate(islice(steps, MOST_STEPS), 1):
+    for count, partial in enumerate(islice(steps, MOST_STEPS), 1):
+        direction, residual, decrease, last = partial
         near = decrease < allowed * (1.0 if objective.penalty else MARGIN)
         if count * last <= (TIGHT if near else LOOSE) * decrease:
             break

@@ -12,8 +12,6 @@ from fastlr.solvers.conjugate import Operator
 DIAGONAL_SHARE = 0.1
 # Below this squared pivot, an equilibrated Cholesky factor is mostly rounding error.
 SMALLEST_PIVOT = 1e-11
-# The share of the exact diagonal added to a sampled Hessian, for the rows that it missed.
-SAMPLING_GUARD = 0.01
 EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -55,30 +53,6 @@ def full(objective: Objective, share: float = 1.0) -> Operator:
         result = np.zeros_like(residual)
         result.reshape(-1)[:free] = inverse(residual.reshape(-1)[:free])
         return _balanced(result)
-
-    return solve
-
-
-def kronecker(objective: Objective, share: float) -> Operator:
-    """One Gram matrix for all classes, times one matrix of class curvatures."""
-    gram, classes = objective.loss.hessian_factors(share)
-    total = max(gram[-1, -1], 1e-300)
-    means = gram[-1, :-1] / total * objective.intercept
-    spreads = gram[:-1, :-1] - np.outer(means, gram[-1, :-1])
-    sizes, axes = np.linalg.eigh(spreads)
-    shares, mixes = np.linalg.eigh(classes / max(np.trace(classes), 1e-300))
-    shares = np.maximum(shares, 1e-3 * shares[-1])
-    sizes = np.maximum(sizes, 1e-12 * sizes[-1])
-    scales = 1.0 / (np.outer(np.append(sizes, total), shares) + 1e-300)
-    scales[:-1] = 1.0 / (np.outer(sizes, shares) + objective.penalty.l2 + 1e-300)
-
-    def solve(residual: FloatArray) -> FloatArray:
-        mixed = residual @ mixes
-        mixed[:-1] = axes.T @ (mixed[:-1] - np.outer(means, mixed[-1]))
-        mixed *= scales
-        mixed[:-1] = axes @ mixed[:-1]
-        mixed[-1] -= means @ mixed[:-1]
-        return _balanced(mixed @ mixes.T)
 
     return solve
 

@@ -8,12 +8,13 @@ the proof to Newton's method.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
 from fastlr.objectives.objective import Objective
+from fastlr.solvers import costs, preconditioners
 from fastlr.solvers.conjugate import Operator
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import VALUE_ROUNDING, line_search
@@ -22,25 +23,22 @@ from fastlr.solvers.line_search import VALUE_ROUNDING, line_search
 MEMORY = 20
 # The Hessian is rebuilt when the objective has fallen by this share since it was built.
 STALE = 0.1
+# Steps before Newton's method takes over.
+PATIENCE = 60
 
 Pairs = deque[tuple[FloatArray, FloatArray, float]]
 
 
-def quasi_newton(
-    objective: Objective,
-    start: FloatArray,
-    goal: Goal,
-    precondition: Callable[[Objective], Operator],
-    interval: float,
-    patience: int,
-) -> Iterator[Iterate]:
-    """Rebuilds no more often than every `interval` steps, and gives up after `patience`."""
-    point = objective.at(start)
+def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
+    point, share = objective.at(start), costs.sampled_share(objective.loss)
+    # A rebuild should take no longer than the steps since the last one.
+    interval = costs.hessian(objective.loss, share) / costs.gradient(objective.loss)
     pairs: Pairs = deque(maxlen=MEMORY)
-    solve, built_at, age = precondition(objective), point.value, 0
-    for _ in range(patience):
-        if age >= interval and (point.value < (1.0 - STALE) * built_at or age > 8 * interval):
-            solve, built_at, age = precondition(objective), point.value, 0
+    solve, built_at, age = preconditioners.full(objective, share), point.value, 0
+    for _ in range(PATIENCE):
+        stale = point.value < (1.0 - STALE) * built_at or age >= MEMORY
+        if stale and age >= interval / 2:
+            solve, built_at, age = preconditioners.full(objective, share), point.value, 0
             pairs.clear()
         direction = _two_loops(pairs, solve, -point.gradient)
         step = line_search(objective, point, direction)

@@ -1,0 +1,136 @@
+"""Exact changes of variables that make a fit cheaper or better conditioned.
+
+Each gives a new matrix, and maps parameters between it and the old one. Scores and penalties are
+the same on both sides, so the minimum and the gap carry over. Parameters are (features + 1,
+outputs), with the intercepts last.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlr.data.dense import DenseMatrix
+from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix
+from fastlr.data.sparse import SparseMatrix
+
+# A column is moved if its mean is this many times its spread. Hessians lose the square of the
+# ratio in precision, and moving a column costs a copy of the matrix.
+OFFSET_RATIO = 10.0
+# Unused columns are dropped if they are more than this share.
+UNUSED_SHARE = 0.3
+# They are looked for only if columns average fewer entries than this.
+THIN_COLUMNS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    X: Matrix
+    # The columns before the change.
+    width: int
+    pack: Callable[[FloatArray], FloatArray]
+    unpack: Callable[[FloatArray], FloatArray]
+
+
+def without_unused_columns(X: Matrix) -> Change | None:
+    """So that the workspace follows the columns that occur."""
+    width = X.shape[1]
+    if not isinstance(X, SparseMatrix) or X.entries > THIN_COLUMNS * width or not X.entries:
+        return None
+    if X.entries * THIN_COLUMNS < width:
+        kept, columns = np.unique(X.columns, return_inverse=True)
+    else:
+        used = np.zeros(width, dtype=bool)
+        used[X.columns] = True
+        if np.count_nonzero(used) > (1.0 - UNUSED_SHARE) * width:
+            return None
+        kept, columns = (
+            np.flatnonzero(used),
+            (np.cumsum(used, dtype=X.columns.dtype) - 1)[X.columns],
+        )
+    packed = replace(X, shape=(X.shape[0], len(kept)), columns=columns)
+    kept = np.append(kept, width)
+
+    def unpack(parameters: FloatArray) -> FloatArray:
+        result = np.zeros((width + 1, parameters.shape[1]))
+        result[kept] = parameters
+        return result
+
+    return Change(packed, width, lambda parameters: parameters[kept], unpack)
+
+
+def without_offsets(
+    X: Matrix, weights: FloatArray, sums: ColumnSums, intercept: bool, rotate: bool
+) -> Change | None:
+    """Take large offsets out of the columns. Only a column with no zeros can have one.
+
+    An intercept absorbs them. Without one, a reflection gathers them into a single column, if
+    `rotate` says that the penalty allows it.
+    """
+    mean_squares = sums.sums**2 / weights.sum()
+    columns = np.flatnonzero(mean_squares > OFFSET_RATIO**2 * (sums.squares - mean_squares))
+    if len(columns) < (1 if intercept else 2) or not (intercept or rotate):
+        return None
+    columns, block, rebuild = _full_columns(X, columns)
+    if not len(columns):
+        return None
+    # A row's own values, where a mean would leave rounding error in a constant column.
+    offsets = block[np.argmax(weights)].copy()
+
+    def shifted(parameters: FloatArray, sign: float) -> FloatArray:
+        result = parameters.copy()
+        result[-1] += sign * offsets @ parameters[columns]
+        return result
+
+    if intercept:
+        block -= offsets
+        return Change(
+            rebuild(block), X.shape[1], lambda p: shifted(p, 1.0), lambda p: shifted(p, -1.0)
+        )
+
+    # Householder's reflection, which is its own inverse.
+    largest = np.argmax(np.abs(offsets))
+    normal, length = offsets.copy(), np.copysign(np.linalg.norm(offsets), offsets[largest])
+    normal[largest] += length
+    normal *= np.sqrt(2.0) / np.linalg.norm(normal)
+
+    def reflected(parameters: FloatArray) -> FloatArray:
+        result = parameters.copy()
+        result[columns] -= np.outer(normal, normal @ parameters[columns])
+        return result
+
+    block -= offsets
+    block -= np.outer(block @ normal, normal)
+    block[:, largest] -= length
+    return Change(rebuild(block), X.shape[1], reflected, reflected)
+
+
+def _full_columns(
+    X: Matrix, columns: IntArray
+) -> tuple[IntArray, FloatArray, Callable[[FloatArray], Matrix]]:
+    """Those of `columns` that every row stores, their values, and X with other values there."""
+    if isinstance(X, DenseMatrix):
+
+        def dense(block: FloatArray) -> Matrix:
+            array = block
+            if len(columns) < X.shape[1]:
+                array = X.array.astype(np.float64, order="C")
+                array[:, columns] = block
+            return replace(X, array=array)
+
+        return columns, X.array.take(columns, axis=1).astype(np.float64, copy=False), dense
+
+    assert isinstance(X, SparseMatrix)
+    wanted = np.zeros(X.shape[1], dtype=bool)
+    wanted[columns] = True
+    places = np.flatnonzero(wanted[X.columns])
+    places = places[np.argsort(X.columns[places], kind="stable")]
+    counts = np.bincount(X.columns[places], minlength=X.shape[1])
+    places = places[counts[X.columns[places]] == X.shape[0]].reshape(-1, X.shape[0]).T
+    values = X.values.astype(np.float64) if len(X.values) else np.ones(X.entries)
+
+    def sparse(block: FloatArray) -> Matrix:
+        values[places] = block
+        return replace(X, values=values)
+
+    return np.flatnonzero(counts == X.shape[0]), values[places], sparse
