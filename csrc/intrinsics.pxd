@@ -18,8 +18,9 @@ cdef extern from * nogil:
     #define fastlr_index(x) ((Py_ssize_t)(x))
     #define fastlr_at(array, k) ((double*)(array) + (k))
     #define fastlr_value_at(values, k) (sizeof(*(values)) == 1 ? 1.0 : (double)(values)[k])
+    /* GCC drops a function that only prefetches, unless it also has this empty statement. */
     #define fastlr_prefetch(array, k) \
-        (sizeof(*(array)) == 1 ? (void)0 : __builtin_prefetch((array) + (k)))
+        ({ if (sizeof(*(array)) > 1) { __builtin_prefetch((array) + (k)); __asm__(""); } })
     static inline double fastlr_power_of_two(double exponent) {
         union { double real; unsigned long long bits; } x = {exponent + 4503599627371519.0};
         x.bits <<= 52;
