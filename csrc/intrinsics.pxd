@@ -7,6 +7,7 @@ cdef extern from "<math.h>" nogil:
     double log1p(double x)
     double sqrt(double x)
     double fabs(double x)
+    double fma(double a, double b, double c)
     double copysign(double size, double sign)
     double power "pow"(double base, double exponent)
     bint isfinite(double x)

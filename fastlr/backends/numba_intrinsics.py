@@ -61,6 +61,14 @@ def _load_soon(typing_context: Any, pointer: Any) -> Any:
     return types.none(pointer), emit
 
 
+def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fma(*values)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+fused = intrinsic(_fused)
 pointers = intrinsic(_pointers)
 offset = intrinsic(_offset)
 load_soon = intrinsic(_load_soon)
@@ -91,6 +99,7 @@ _IMPLEMENTATIONS: dict[Any, Any] = {
     intrinsics.wide: lambda x: lambda x: np.float64(x),
     intrinsics.index: lambda x: lambda x: np.intp(x),
     intrinsics.whole: lambda x: lambda x: np.intp(x),
+    intrinsics.fma: lambda a, b, c: lambda a, b, c: fused(a, b, c),
     intrinsics.exp: lambda x: lambda x: math.exp(x),
     intrinsics.expm1: lambda x: lambda x: math.expm1(x),
     intrinsics.log: lambda x: lambda x: math.log(x),

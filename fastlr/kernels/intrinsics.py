@@ -15,6 +15,7 @@ __all__ = [
     "exp",
     "expm1",
     "fabs",
+    "fma",
     "index",
     "isfinite",
     "log",
@@ -59,6 +60,14 @@ def value_at(values: Values, k: int) -> float:
 
 def prefetch(array: Reals | Ints, k: int) -> None:
     """Start loading element k into the cache. It need not exist."""
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """a b + c, rounded once."""
+    if not isfinite(a * b + c):
+        return a * b + c
+    (p, q), (r, s), (t, u) = (float(x).as_integer_ratio() for x in (a, b, c))
+    return (p * r * u + t * q * s) / (q * s * u)
 
 
 def exp(x: float) -> float:
