@@ -1,0 +1,225 @@
+"""Factorisations of the centred columns that reveal which of them depend on the others.
+
+Cholesky's factorisation of the scatter matrix is tried first. It squares the condition number,
+so a QR factorisation of the rows takes over where too few digits would be left. Both pivot.
+
+A column is dependent when what the others leave of it is no more than rounding, which is judged
+against the column's own size. So the rank is the same in any units.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.objectives.squares import Rows, Squares
+from fastlr.objectives.sums import Scatter, Triangle
+
+EPSILON = float(np.finfo(np.float64).eps)
+# The relative rounding of a column as it is given, and of a factorisation of it once centred.
+# Less would take rounding for signal; more would drop columns that are merely alike.
+STORED_NOISE = 4 * EPSILON
+COMPUTED_NOISE = 256 * EPSILON
+# A Cholesky pivot under this share of its column's squares is too near rounding to be used.
+SMALLEST_PIVOT = 1e-11
+# The error above which Cholesky's factor would make refinement slower than QR.
+LARGEST_ERROR = 1e-3
+# Null vectors checked in one pass; each takes a number a row.
+CHECKED_VECTORS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """An inverse of H, the scatter matrix plus any penalty. Constant columns take no part.
+
+    Attributes
+    ----------
+    basic, dependent : ndarray of int
+        Columns that are independent, and those that are combinations of them.
+    root : ndarray
+        `root @ root.T` is the inverse of the basic columns' part of H.
+    combinations : ndarray
+        Once centred, `X[:, dependent]` is `X[:, basic] @ combinations`.
+    method : str
+        "cholesky" or "qr".
+    error : float
+        An estimate of the relative error of `solve`.
+    """
+
+    basic: IntArray
+    dependent: IntArray
+    root: FloatArray
+    combinations: FloatArray
+    method: str
+    error: float
+
+    def solve(self, right: FloatArray) -> FloatArray:
+        """The shortest w with H w = right, for each column of `right`."""
+        weights = np.zeros_like(right)
+        weights[self.basic] = self.root @ (self.root.T @ right[self.basic])
+        if self.combinations.size:
+            # Moving v onto the dependent columns keeps the fit. The best v is a ridge solution.
+            left, sizes, rights = self._singular
+            moved = (rights.T * (sizes / (1 + sizes**2))) @ (left.T @ weights[self.basic])
+            weights[self.dependent] = moved
+            weights[self.basic] -= self.combinations @ moved
+        return weights
+
+    @cached_property
+    def _singular(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        return np.linalg.svd(self.combinations, full_matrices=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The columns of a least-squares problem, centred if it has an intercept.
+
+    `origin` is what has been taken off each column already.
+    """
+
+    rows: Rows
+    scatter: Scatter
+    fit_intercept: bool
+    origin: FloatArray
+
+    @property
+    def width(self) -> int:
+        return len(self.origin)
+
+    @property
+    def mean(self) -> FloatArray:
+        return self.scatter.mean[: self.width]
+
+    @cached_property
+    def lengths(self) -> FloatArray:
+        return np.sqrt(self.scatter.squares[: self.width])
+
+    @cached_property
+    def noise(self) -> FloatArray:
+        """The length of the rounding error in each column."""
+        offset = np.abs(self.origin + self.mean) * np.sqrt(self.scatter.weight)
+        return STORED_NOISE * offset + COMPUTED_NOISE * self.lengths
+
+    @cached_property
+    def varying(self) -> IntArray:
+        return np.flatnonzero(self.lengths > self.noise)
+
+    def centred(self, sums: FloatArray) -> FloatArray:
+        """From products with [X 1] to products with the centred columns."""
+        return sums[: self.width] - np.multiply.outer(self.mean, sums[self.width])
+
+    def times(self, directions: FloatArray) -> FloatArray:
+        """The scatter matrix times `directions`, found from the rows."""
+        whole = np.concatenate([directions, [-self.mean @ directions]])
+        return self.centred(self.rows.total(Squares.normal_times, whole))
+
+    def factor(self, alpha: float) -> Factor:
+        factor = self._cholesky(alpha) if len(self.scatter.products) else None
+        return factor or self._qr(alpha)
+
+    def rank(self, factor: Factor, alpha: float) -> int:
+        """Under a penalty, this is the rank that the scatter matrix shows, to half the digits."""
+        # The test is that the penalty is under half of H's least eigenvalue.
+        if alpha * np.vdot(factor.root, factor.root) < 0.5:
+            return len(factor.basic)
+        return len(self._scaled_cholesky(0.0)[0])
+
+    def _scaled_cholesky(self, alpha: float) -> tuple[FloatArray, IntArray]:
+        columns = self.varying
+        matrix = self.scatter.products[np.ix_(columns, columns)]
+        matrix[np.diag_indices(len(columns))] += alpha
+        upper, order = pivoted_cholesky(matrix, np.sqrt(self.scatter.bulk[columns] + alpha))
+        return upper, columns[order]
+
+    def _cholesky(self, alpha: float) -> Factor | None:
+        upper, order = self._scaled_cholesky(alpha)
+        basic, dependent = np.split(order, [len(upper)])
+        root, combinations = _inverted(upper)
+        error = inverse_error(root, self.scatter.bulk[basic] + alpha)
+        if error > LARGEST_ERROR or (alpha and len(dependent)):
+            return None
+        for first in range(0, len(dependent), CHECKED_VECTORS):
+            some = slice(first, first + CHECKED_VECTORS)
+            if not self._confirm(basic, dependent[some], root, combinations[:, some]):
+                return None
+        combinations = self._cleaned(upper, order, root, combinations)
+        return Factor(basic, dependent, root, combinations, "cholesky", error)
+
+    def _confirm(
+        self, basic: IntArray, dependent: IntArray, root: FloatArray, combinations: FloatArray
+    ) -> bool:
+        """Refine the combinations in place against the rows, and say whether they hold there."""
+        nulls = np.zeros((self.width, len(dependent)))
+        nulls[dependent, np.arange(len(dependent))] = 1.0
+        for _ in range(3):
+            nulls[basic] = -combinations
+            products = self.times(nulls)
+            combinations += root @ (root.T @ products[basic])
+            if ((nulls * products).sum(0) <= self.noise**2 @ nulls**2).all():
+                return True
+        return False
+
+    @cached_property
+    def _triangle(self) -> FloatArray:
+        if self.fit_intercept:
+            return self.rows.total(Squares.triangle, self.mean).upper[1:, 1:]
+        return self.rows.total(Squares.triangle, None).upper
+
+    def _qr(self, alpha: float) -> Factor:
+        columns = self.varying
+        matrix = self._triangle[:, columns]
+        if alpha:
+            matrix = Triangle.of(matrix, np.sqrt(alpha) * np.eye(len(columns))).upper
+        noise = self.noise[columns] + COMPUTED_NOISE * np.sqrt(alpha)
+        upper, order = scipy.linalg.qr(matrix / noise, mode="r", pivoting=True)
+        upper = upper[: np.count_nonzero(np.abs(upper.diagonal()) > 1)] * noise[order]
+        basic, dependent = np.split(columns[order], [len(upper)])
+        root, combinations = _inverted(upper)
+        combinations = self._cleaned(upper, columns[order], root, combinations)
+        return Factor(basic, dependent, root, combinations, "qr", 1.0)
+
+    def _cleaned(
+        self, upper: FloatArray, order: IntArray, root: FloatArray, combinations: FloatArray
+    ) -> FloatArray:
+        """Set to zero the terms that are only rounding: a column's units could magnify them."""
+        if not combinations.size:
+            return combinations
+        basic, dependent = np.split(self.noise[order] ** 2, [len(upper)])
+        noise = np.sqrt(basic @ combinations**2 + dependent)
+        doubt = np.outer(np.linalg.norm(root, axis=1), noise)
+        rounding = np.where(np.abs(combinations) < doubt, combinations, 0.0)
+        harmless = np.linalg.norm(upper[:, : len(upper)] @ rounding, axis=0) < 2 * noise
+        return combinations - rounding * harmless
+
+
+def pivoted_cholesky(matrix: FloatArray, scales: FloatArray) -> tuple[FloatArray, IntArray]:
+    """U, with a row for each independent column, and the order in which U'U is the matrix.
+
+    The matrix is overwritten. Pivots are compared after dividing rows and columns by `scales`.
+    """
+    if not matrix.size:
+        return matrix, np.arange(0)
+    matrix /= scales
+    matrix /= scales[:, None]
+    lower, order, rank, _ = lapack.dpstrf(matrix.T, SMALLEST_PIVOT, lower=True, overwrite_a=True)
+    order = order.astype(np.int64) - 1
+    return np.triu(lower.T[:rank]) * scales[order], order
+
+
+def triangle_inverse(upper: FloatArray) -> FloatArray:
+    return lapack.dtrtri(upper.T, lower=True)[0].T if upper.size else upper
+
+
+def inverse_error(root: FloatArray, sizes: FloatArray) -> float:
+    """The relative error of the inverse `root @ root.T` of a matrix with this rounded diagonal."""
+    return EPSILON * float(sizes @ np.einsum("ij,ij->i", root, root))
+
+
+def _inverted(upper: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """A `Factor`'s root and combinations."""
+    square, rest = np.split(upper, [len(upper)], axis=1)
+    combinations = scipy.linalg.solve_triangular(square, rest) if rest.size else rest
+    return triangle_inverse(square), combinations
