@@ -1,6 +1,6 @@
 """One SGD update under either rule, and a pass of them."""
 
-from fastlr.kernels.intrinsics import index
+from fastlr.kernels.intrinsics import index, prefetch
 from fastlr.kernels.rows import prefetch_rows
 from fastlr.kernels.sgd_adaptive import adaptive_step
 from fastlr.kernels.sgd_plain import plain_step
@@ -14,9 +14,28 @@ from fastlr.kernels.sgd_state import (
     State,
     current_intercept,
     has_ledger,
+    line_length,
     settle,
 )
 from fastlr.kernels.types import Csr, Indices, Ints, Reals, Values, entry
+
+# A table of more numbers than this is taken to miss the cache, so its lines are loaded early.
+CACHED_NUMBERS = 400_000
+# That is done for the row this far ahead, whose columns must have arrived by then.
+LINES_AHEAD = 2
+
+
+def prefetch_lines(X: Csr, row: int, table: Reals, length: int) -> None:
+    if length == 1:
+        for k in range(X.starts[row], X.starts[row + 1]):
+            prefetch(table, X.columns[k])
+    else:
+        for k in range(X.starts[row], X.starts[row + 1]):
+            first = index(X.columns[k]) * length
+            prefetch(table, first)
+            prefetch(table, first + length - 1)
+            if length > 9:
+                prefetch(table, first + 8)
 
 
 def update(
@@ -66,9 +85,11 @@ def run_rows(
 
     Returns how many steps were taken before one would not be finite, and their weighted loss.
     """
-    total = 0.0
+    total, length = 0.0, line_length(rule, state)
     for i in range(count):
         prefetch_rows(X, places, i, count)
+        if state.features * length > CACHED_NUMBERS and i + LINES_AHEAD < count:
+            prefetch_lines(X, places[i + LINES_AHEAD], state.table, length)
         start, stop = X.starts[places[i]], X.starts[places[i] + 1]
         taken, loss = update(
             X.values, X.columns, start, stop, targets[i], weights[i], mean_weight, rule, state

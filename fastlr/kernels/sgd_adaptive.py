@@ -4,7 +4,7 @@ After t steps a weight is shrunk(numerator, l1 t) / (stiffness + l2 t), so the p
 catching up. A step subtracts the gradient from the numerator, and raises the stiffness, the
 inverse of the feature's step size, without moving the weight. The stiffness grows
 
-- as AdaGrad's does, times the column's largest value and the root of the row's length, so that a
+- as AdaGrad's does, times the column's largest value and the row's norm in those units, so that a
   step moves the score about as far whatever the units and however many features share it; and
 - by a little of the loss's curvature, so that the steps of common features end up falling as 1/t.
 
@@ -18,7 +18,11 @@ from fastlr.kernels.slopes import SQUARED_ERROR, row_slopes
 from fastlr.kernels.types import Indices, Values, Vector
 
 # A new feature's stiffness, over its value squared. More is slower to trust a rare feature.
-PRIOR = 2.0
+PRIOR = 1.0
+# About how far a step moves the score. More learns sooner; less ends nearer the optimum.
+STRIDE = 1.2
+# The intercept steps as would a feature with this largest value. Less finds the base rate sooner.
+INTERCEPT_SCALE = 0.5
 # The share of the curvature that is added. More is steadier; less is quicker on correlated columns.
 CURVATURE_SHARE = 0.1
 # The share of the implicit damping for losses with bounded slopes. More is safer, but learns later.
@@ -75,7 +79,7 @@ def adaptive_step(
         scores[c] = current_intercept(rule, state, c)
     # How far the score would move under a unit of slope.
     reach = 1.0 / bias[outputs] if rule.fit_intercept else 0.0
-    length = index(1)
+    squared_norm = 1.0
     score = 0.0
     for k in range(start, stop):
         value, line = value_at(values, k), at(state.table, index(columns[k]) * (outputs + 2))
@@ -85,7 +89,8 @@ def adaptive_step(
             rescale(line, outputs, fabs(value), ridge, lasso)
         share = value / (line[outputs] + ridge)
         reach += share * value
-        length += 1 if value != 0.0 else 0
+        relative = value / (line[outputs + 1] + TINY)
+        squared_norm += relative * relative
         if outputs == 1:
             score += share * shrunk(line[0], lasso)
         else:
@@ -98,7 +103,7 @@ def adaptive_step(
 
     squared: bool = rule.loss == SQUARED_ERROR
     damped = weight / (1.0 + (1.0 if squared else BOUNDED_DAMPING) * weight * curvature * reach)
-    pull = weight * sqrt(length * (SQUARED_STEEPNESS if squared else steepness))
+    pull = weight * sqrt(squared_norm * (SQUARED_STEEPNESS if squared else steepness)) / STRIDE
     bend = CURVATURE_SHARE * damped * curvature
     for c in range(outputs):
         scores[c] *= damped

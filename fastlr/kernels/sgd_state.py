@@ -62,8 +62,12 @@ def has_ledger(rule: Rule) -> bool:
     return rule.average > 0 or (rule.l1 > 0.0 and not rule.adaptive)
 
 
+def line_length(rule: Rule, state: State) -> int:
+    return state.outputs + 2 if rule.adaptive else state.outputs
+
+
 def line_of(rule: Rule, state: State, column: int) -> Vector:
-    return at(state.table, column * (state.outputs + 2 if rule.adaptive else state.outputs))
+    return at(state.table, column * line_length(rule, state))
 
 
 def unsettled_share(rule: Rule, state: State, column: int) -> float:

@@ -110,7 +110,7 @@ class Descent:
         self.clock = np.zeros(sgd_state.CLOCK_PLACES)
         self.clock[SCALE] = 1.0
         if rule.adaptive:
-            self.bias[outputs:] = sgd_adaptive.PRIOR, 1.0
+            self.bias[outputs:] = sgd_adaptive.PRIOR, sgd_adaptive.INTERCEPT_SCALE
 
     @classmethod
     def starting_at(cls, rule: Rule, weights: FloatArray, offsets: FloatArray) -> Self:

@@ -16,6 +16,9 @@ from fastlr.training.online import Learner
 # Squared error has diverged when an epoch's loss is this many times that of the model it started
 # from and of no model at all. Less would catch it sooner, but also a wild start that recovers.
 BLOW_UP = 1e6
+# Adaptive steps go on for at least this many, as an epoch of a few rows changes the loss too little
+# to judge by. More ends nearer the optimum on tiny data, and takes longer.
+FEWEST_STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,10 @@ def run_epochs(
             history.append({**record, "seconds": time.perf_counter() - began})
             stalled = stalled + 1 if epochs.tol is not None and loss > best - epochs.tol else 0
             best = min(best, loss)
-            if stalled >= epochs.n_iter_no_change:
-                return history, True
-    return history, False
+            young = descent.rule.adaptive and descent.steps < FEWEST_STEPS
+            if stalled >= epochs.n_iter_no_change and (epochs.early_stopping or not young):
+                break
+    return history, stalled >= epochs.n_iter_no_change
 
 
 def _split(
