@@ -183,6 +183,16 @@ cdef int sort_row(double* values, int32_t* columns, Py_ssize_t count) except -1 
     return distinct
 
 
+def mark(uint8_t[::1] seen, const int32_t[::1] columns):
+    """`seen[columns] = 1` for the columns in range, several times as fast as NumPy does it."""
+    cdef size_t k, column, count = len(columns), width = len(seen)
+    with nogil:
+        for k in range(count):
+            column = columns[k]
+            if column < width:
+                seen[column] = 1
+
+
 def format_rows(
     const double[::1] values,
     const int32_t[::1] columns,
@@ -223,6 +233,20 @@ def format_rows(
             p[0] = c"\n"
             p += 1
     return text[: p - <char*>&view[0]]
+
+
+def format_table(const double[:, ::1] table):
+    """A line of numbers for each row."""
+    cdef Py_ssize_t row, k, width = table.shape[1]
+    cdef vector[char] text
+    text.resize(1 + table.shape[0] * width * NUMBER_BYTES)
+    cdef char* p = text.data()
+    for row in range(table.shape[0]):
+        for k in range(width):
+            p = write_number(p, table[row, k])
+            p[0] = c" " if k + 1 < width else c"\n"
+            p += 1
+    return text.data()[: p - text.data()].decode("ascii")
 
 
 cdef inline char* write_number(char* p, double value) noexcept nogil:

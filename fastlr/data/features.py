@@ -45,14 +45,12 @@ def encoded_matrix(
         from fastlr.data.frames import Table
 
         return Table(X, backend, n_jobs).encode(encoding)
-    if encoding is None or not encoding.has_categories:
-        return as_matrix(X, backend, n_jobs)
-    if getattr(X, "shape", ())[1:] != (encoding.width,):
+    if encoding and encoding.has_categories and getattr(X, "shape", ())[1:] != (encoding.width,):
         raise ValueError(
             f"the model was fitted on a data frame with categorical columns, so X must be a frame "
             f"with the same columns, or a matrix of their {encoding.width} encoded features"
         )
-    return as_matrix(X, backend, n_jobs)
+    return X if isinstance(X, Matrix) else as_matrix(X, backend, n_jobs)
 
 
 def encoded_row(x: Any, encoding: Encoding | None) -> Any:

@@ -26,28 +26,20 @@ class Pile:
         self.rows = self.entries = self.width = 0
         self.size = size
 
-    def add(self, block: Block, first: int = 0, last: int | None = None) -> None:
-        """Append a range of a block's rows."""
-        starts = block.starts[first : None if last is None else last + 1]
-        entries = slice(starts[0], starts[-1])
-        parts = (
-            block.values[entries],
-            block.columns[entries],
-            starts[1:] + (self.entries - starts[0]),
-            block.labels[first:last],
-        )
+    def add(self, rows: Rows) -> None:
+        ends = rows.starts[1:] + self.entries
+        parts: list[NDArray[Any]] = [rows.values, rows.columns, ends, rows.labels]
         for k, (part, used) in enumerate(zip(parts, self._used(), strict=True)):
             needed = used + len(part)
-            if self.size and not self.rows:
-                room = int(needed * max(1.0, HEADROOM * self.size / len(block.text)))
+            if self.size and not self.rows and isinstance(rows, Block):
+                room = int(needed * max(1.0, HEADROOM * self.size / rows.size))
                 self.arrays[k] = np.zeros(room, part.dtype)
             elif needed > len(self.arrays[k]):
                 self.arrays[k].resize(int(HEADROOM * needed), refcheck=False)
             self.arrays[k][used:needed] = part
-        self.rows += len(starts) - 1
-        self.entries += len(parts[0])
-        whole = len(parts[0]) == len(block.values)
-        self.width = max(self.width, block.width if whole else int(parts[1].max(initial=-1)) + 1)
+        self.rows += len(rows.labels)
+        self.entries += len(rows.values)
+        self.width = max(self.width, rows.width)
 
     def finish(self) -> Rows:
         for array, used in zip(self.arrays, self._used(), strict=True):
@@ -158,7 +150,7 @@ def _batches(reader: Reader, size: int) -> Iterator[Rows]:
         first = 0
         while first < len(block.labels):
             last = min(len(block.labels), first + size - pile.rows)
-            pile.add(block, first, last)
+            pile.add(block.between(first, last))
             first = last
             if pile.rows == size:
                 yield pile.finish()

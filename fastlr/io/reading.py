@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr import _libsvm
+from fastlr.backends import load_backend
 from fastlr.backends.threads import thread_count
 from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.data.sparse import SparseMatrix
 from fastlr.io.diagnosis import diagnose
 from fastlr.io.streams import Source, compressor, in_order, is_path, late_progress, name_of
 
@@ -37,6 +39,28 @@ class Rows:
     labels: FloatArray
     width: int
 
+    def between(self, first: int, last: int) -> "Rows":
+        """A view of a range of the rows."""
+        if first == 0 and last >= len(self.labels):
+            return self
+        starts = self.starts[first : last + 1]
+        values, columns = self.values[starts[0] : starts[-1]], self.columns[starts[0] : starts[-1]]
+        width = int(columns.max(initial=-1)) + 1
+        return Rows(values, columns, starts - starts[0], self.labels[first:last], width)
+
+    def narrowed(self, width: int) -> "Rows":
+        """The rows without their columns from `width` on."""
+        if self.width <= width:
+            return self
+        kept = self.columns < width
+        starts = self.starts - np.flatnonzero(~kept).searchsorted(self.starts)
+        return Rows(self.values[kept], self.columns[kept], starts, self.labels, width)
+
+    def to_matrix(self, width: int) -> SparseMatrix:
+        """The same arrays for the kernels. The parser has done the work of `checked`."""
+        shape = len(self.labels), max(width, self.width)
+        return SparseMatrix(shape, load_backend(), 1, self.values, self.columns, self.starts)
+
     def to_scipy(self, width: int) -> Any:
         """The same arrays as a matrix, with at least the columns that they need."""
         import scipy.sparse
@@ -55,6 +79,11 @@ class Block(Rows):
     offsets: IntArray
     lines: int
     text: bytes = field(repr=False)
+
+    @property
+    def size(self) -> int:
+        """The bytes of text."""
+        return len(self.text) - len(_libsvm.PADDING)
 
     def label_text(self, row: int) -> str:
         """A label as the file spells it."""
@@ -123,7 +152,7 @@ class Reader:
             for block, bad in stack.enter_context(closing(blocks)):
                 if bad >= 0:
                     raise self.error(block, bad, self._fault(block.text, bad))
-                done += len(block.text) - len(_libsvm.PADDING)
+                done += block.size
                 reach(raw.tell() if self.module and self.stored else done)
                 if len(block.labels):
                     yield block

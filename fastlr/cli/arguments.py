@@ -1,0 +1,137 @@
+"""The command's options, and the checks on them that need no data."""
+
+import argparse
+import math
+import os
+import stat
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeAlias
+
+import fastlr
+
+Options: TypeAlias = argparse.Namespace
+
+DATA_HELP = "LIBSVM text, which may be .gz, .bz2 or .xz; - is standard input"
+
+
+class UsageError(ValueError):
+    """The options make no sense, whatever the files hold."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+
+def parse(arguments: Sequence[str] | None) -> Options:
+    parser = _Parser(prog="fastlr", description=fastlr.__doc__)
+    parser.add_argument("--version", action="version", version=f"fastlr {fastlr.__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    train, predict, evaluate, inspect = (
+        verbs.add_parser(name, help=summary, description=summary)
+        for name, summary in [
+            ("train", "fit a model to LIBSVM files, and save it"),
+            ("predict", "print a prediction for each row of a file"),
+            ("evaluate", "measure a model against a file's labels"),
+            ("inspect", "describe a model file"),
+        ]
+    )
+    _add_training(train.add_argument)
+    for verb in (predict, evaluate, inspect):
+        verb.add_argument("model", metavar="MODEL", help="a model file")
+    for verb in (predict, evaluate):
+        verb.add_argument("file", metavar="FILE", help=DATA_HELP)
+        verb.add_argument(
+            "--one-based",
+            action="store_true",
+            help="for a model fitted in Python on data read with zero_based=False",
+        )
+    predict.add_argument(
+        "--proba", action="store_true", help="print each class's probability, in sorted order"
+    )
+    for verb in (train, evaluate, inspect):
+        verb.add_argument("--json", action="store_true", help="print the results as JSON")
+    for verb in (train, predict, evaluate):
+        verb.add_argument(
+            "--threads", type=_number(int, 1), metavar="N", help="default: all the cores"
+        )
+    options = parser.parse_args(arguments)
+    if options.verb == "train":
+        _check_training(options)
+    elif options.verb != "inspect" and _is_same(1, options.file):
+        raise UsageError(f"refusing to write over the input {options.file}")
+    return options
+
+
+def _add_training(add: Callable[..., object]) -> None:
+    add("files", nargs="+", metavar="FILE", help=DATA_HELP)
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    add("-C", type=_number(float, 1e-300, math.inf), help="inverse penalty, or inf (default: 1)")
+    add("--l1-ratio", type=_number(float, 0, 1), metavar="R", help="share of L1 (default: 0)")
+    add("--cv", type=_number(int, 2), metavar="FOLDS", help="choose C by cross-validation")
+    add("--tol", type=_number(float, 0), help="relative gap to the optimum at which to stop")
+    add("--regression", action="store_true", help="fit least squares; -C is 1 / Ridge's alpha")
+    add("--online", action="store_true", help="stream the rows through SGD, in constant memory")
+    add("--epochs", type=_number(int, 1), metavar="N", help="passes of --online (default: 1)")
+    add("--alpha", type=_number(float, 0), metavar="A", help="the penalty of --online")
+    add("--test", metavar="FILE", help="evaluate the model on this file")
+    add("--plot", metavar="PNG", help="draw the learning curve; needs Matplotlib")
+
+
+def _number(kind: type, lowest: float, highest: float = 1e100) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not lowest <= (value := kind(text)) <= highest:
+            bound = f"below {lowest:g}" if value < lowest else f"not within {highest:g}"
+            raise argparse.ArgumentTypeError(f"{text} is out of range: it is {bound}")
+        return value
+
+    number.__name__ = kind.__name__
+    return number
+
+
+def _check_training(options: Options) -> None:
+    given = {name for name, value in vars(options).items() if value is not None}
+    inputs = [*options.files, *filter(None, [options.test])]
+    for is_wrong, problem in [
+        (options.online and given & {"C", "cv", "tol"}, "--online takes no -C, --cv or --tol"),
+        (not options.online and given & {"epochs", "alpha"}, "--epochs and --alpha need --online"),
+        (given >= {"C", "cv"}, "--cv chooses C, so give only one of -C and --cv"),
+        (
+            options.regression and options.l1_ratio and not options.online,
+            "--regression with --l1-ratio needs --online",
+        ),
+        (
+            inputs.count("-") > 1
+            or ((options.epochs or 1) > 1 and any(map(_is_pipe, options.files))),
+            "standard input, or a pipe, can be read only once; save it to a file",
+        ),
+        (
+            options.plot and os.path.realpath(options.plot) == os.path.realpath(options.output),
+            "--plot and -o name the same file",
+        ),
+    ]:
+        if is_wrong:
+            raise UsageError(problem)
+    # A fault in a path should show now, and not after the training.
+    for path in inputs:
+        if path != "-":
+            os.stat(path)
+    for path in [options.output, *filter(None, [options.plot])]:
+        if any(_is_same(path, source) for source in inputs):
+            raise UsageError(f"refusing to write over the input {path}")
+        folder = os.path.dirname(os.path.realpath(path))
+        if os.path.isdir(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):
+            raise UsageError(f"cannot write {path!r}; name a file in a folder that is writable")
+
+
+def _is_pipe(source: str) -> bool:
+    return source == "-" or stat.S_ISFIFO(os.stat(source).st_mode)
+
+
+def _is_same(output: str | int, source: str) -> bool:
+    """Whether an output is an input file, by any link or redirection."""
+    try:
+        status = os.stat(0 if source == "-" else source)
+        return stat.S_ISREG(status.st_mode) and os.path.samestat(os.stat(output), status)
+    except OSError:
+        return False
