@@ -9,12 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastlr.estimators.base import LinearModel
+from fastlr.estimators.summaries import Summarised
 from fastlr.training.least_squares import SquaresSettings, fit_least_squares
 
 SOLVER_NAMES = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
 
 
-class LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
+class LeastSquares(Summarised, MultiOutputMixin, RegressorMixin, LinearModel):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LinearModel._parameter_constraints,
         "tol": [Interval(Real, 0, None, closed="left"), None],

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastlr.estimators.base import LinearClassifier
+from fastlr.estimators.summaries import Summarised
 from fastlr.solvers import choose
 from fastlr.training.logistic import Fit, Settings, fit_logistic
 
@@ -18,7 +19,7 @@ from fastlr.training.logistic import Fit, Settings, fit_logistic
 SKLEARN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
-class ExactClassifier(LinearClassifier):
+class ExactClassifier(Summarised, LinearClassifier):
     """What LogisticRegression and LogisticRegressionCV share."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -53,7 +53,7 @@ def fit_least_squares(
     X: Any, y: Any, settings: SquaresSettings, sample_weight: Any = None
 ) -> SquaresFit:
     """Minimise sum(s (y - X w - b)^2) + alpha |w|^2 for each column of y."""
-    alphas = _as_alphas(settings.alpha)
+    alphas = as_alphas(settings.alpha)
     matrix, encoding = _matrix(X, settings, settings.fit_intercept and not alphas.any())
     rows = squares_of(matrix, y, sample_weight)
     return _train(rows, np.shape(y)[1:], alphas, encoding, settings)
@@ -67,7 +67,7 @@ def squares_of(X: Matrix, y: Any, sample_weight: Any, allow_zero: bool = False) 
     return Squares(X, targets if targets.ndim == 2 else targets[:, None], weights)
 
 
-def _as_alphas(alpha: Any) -> FloatArray:
+def as_alphas(alpha: Any) -> FloatArray:
     alphas = np.array(alpha, dtype=np.float64, ndmin=1)
     if alphas.ndim != 1 or not (np.isfinite(alphas) & (alphas >= 0)).all():
         raise ValueError(f"alpha is {alpha!r}; give a finite number from 0 up, or one a target")

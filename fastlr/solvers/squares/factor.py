@@ -116,8 +116,8 @@ class Design:
         whole = np.concatenate([directions, [-self.mean @ directions]])
         return self.centred(self.rows.total(Squares.normal_times, whole))
 
-    def factor(self, alpha: float) -> Factor:
-        factor = self._cholesky(alpha) if len(self.scatter.products) else None
+    def factor(self, alpha: float, largest_error: float = LARGEST_ERROR) -> Factor:
+        factor = self._cholesky(alpha, largest_error) if len(self.scatter.products) else None
         return factor or self._qr(alpha)
 
     def rank(self, factor: Factor, alpha: float) -> int:
@@ -134,12 +134,12 @@ class Design:
         upper, order = pivoted_cholesky(matrix, np.sqrt(self.scatter.bulk[columns] + alpha))
         return upper, columns[order]
 
-    def _cholesky(self, alpha: float) -> Factor | None:
+    def _cholesky(self, alpha: float, largest_error: float) -> Factor | None:
         upper, order = self._scaled_cholesky(alpha)
         basic, dependent = np.split(order, [len(upper)])
         root, combinations = _inverted(upper)
         error = inverse_error(root, self.scatter.bulk[basic] + alpha)
-        if error > LARGEST_ERROR or (alpha and len(dependent)):
+        if error > largest_error or (alpha and len(dependent)):
             return None
         for first in range(0, len(dependent), CHECKED_VECTORS):
             some = slice(first, first + CHECKED_VECTORS)
