@@ -123,7 +123,7 @@ def test_a_longer_stream_takes_no_more_memory(run, monkeypatch):
         run("train long --online --threads 1 -o model")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.1 * peaks[1]
+    assert peaks[2] - peaks[1] < Path("long").stat().st_size / 50
 
 
 @pytest.mark.parametrize("mode", ["", "--online"])
