@@ -129,6 +129,13 @@ class Matrix(ABC):
         rows = self.shape[0]
         return self.each_range(work, EXP_WORK * outputs * rows / max(1, self.entries + rows))
 
+    def each_column_range(self, work: Callable[[int, int], Result], cost: float) -> list[Result]:
+        """Run `work(first, last)` on ranges that cover the columns, at this cost for each."""
+        width = self.shape[1]
+        threads = max(1, min(self.threads, int(width * cost) // THREAD_WORK))
+        cuts = [width * part // threads for part in range(threads + 1)]
+        return run_parts(lambda part: work(*part), list(pairwise(cuts)))
+
     def accumulate(
         self, work: Callable[[int, int, FloatArray], Any], shape: tuple[int, ...], cost: float = 1
     ) -> FloatArray:

@@ -4,6 +4,9 @@ import os
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 @cache
 def memory_limit() -> int:
@@ -23,3 +26,10 @@ def require_model_fits(features: int, outputs: int, copies: int = 1) -> None:
             f"GiB of memory, and there are {memory_limit() / 2**30:,.1f} GiB; use fewer features "
             "or classes"
         )
+
+
+def aligned_zeros(lines: int, length: int) -> NDArray[np.float64]:
+    """A table that starts on a cache line, so that a short line of it never spans two."""
+    memory = np.zeros(lines * length + 8)
+    skipped = -memory.ctypes.data % 64 // 8
+    return memory[skipped : skipped + lines * length].reshape(lines, length)

@@ -9,7 +9,7 @@ NOT_FINITE = 2
 UNSORTED = 4
 NOT_ALL_ONES = 8
 # Entries checked at a time: enough for SIMD to pay, few enough to stay in the nearest cache.
-CHECKED_ENTRIES = 1024
+CHECKED_ENTRIES = 256
 
 
 def columns_fit(columns: Indices, start: int, stop: int, width: int) -> bool:

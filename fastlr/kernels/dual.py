@@ -1,45 +1,60 @@
 """Dual coordinate ascent for log loss. fastlr/solvers/dual.py gives the method.
 
-`table` has a line for each feature and a last one for the intercept: the weights of each output,
-then the reach, by which a change in a residual is multiplied. `duals` has a line for each row.
+`table` has a line for each feature and a last one for the intercept: the weight of each output,
+then the reach, which is how far a unit change in a residual moves those weights.
+
+A pass visits X's rows `order`, whose numbers in the other arrays are `rows`. It leaves each row's
+`scores` as they were before its step, and its `gains`: an estimate of its part in the duality gap.
 """
 
 from fastlr.kernels.intrinsics import at, fabs, index, log, log1p, prefetch, value_at, whole
 from fastlr.kernels.losses import sigmoid, softmax
-from fastlr.kernels.rows import ROWS_AHEAD, add_scaled, prefetch_rows
+from fastlr.kernels.rows import ROWS_AHEAD, add_scaled, prefetch_rows, prefetch_weights
 from fastlr.kernels.types import Csr, Ints, IntVector, Reals, Vector, entry
 
-# A line of `duals` holds these, then the row's scores when it was last visited, its dual
-# probabilities, and their logarithms. Two classes need one of each: the wrong class's, and its logit.
+# A row's line in `duals` holds its weight, its label, its dual probabilities and then their
+# logarithms. Two classes need one of each: the wrong class's probability, and its logit.
 WEIGHT = 0
 LABEL = 1
-GAIN = 2
-SCORES = 3
+CHANCES = 2
 # A row's Newton iteration ends after a step that moves its logits by less than this.
 SETTLED = 0.3
 NEWTON_STEPS = 50
-# The most visits to one row in an epoch.
-MOST_VISITS = 3
 # Each step takes a row to be this share as stiff as it is, and so overshoots a little.
 OVERRELAXATION = 0.8
+# The fewest and most visits to a row in an epoch, on average.
+FEWEST_VISITS = 0.2
+MOST_VISITS = 3
 
 
 @entry
-def binary_pass(X: Csr, order: Ints, rows: Ints, count: int, duals: Vector, table: Vector) -> None:
-    """Visit X's rows `order`, whose lines in `duals` are `rows`."""
+def binary_pass(
+    X: Csr,
+    order: Ints,
+    rows: Ints,
+    count: int,
+    duals: Vector,
+    table: Vector,
+    scores: Vector,
+    gains: Vector,
+) -> None:
     intercept, intercept_reach = table[2 * X.width], table[2 * X.width + 1]
     for position in range(count):
         prefetch_rows(X, order, position, count)
-        prefetch(duals, 8 * rows[min(position + ROWS_AHEAD, count - 1)])
+        prefetch_weights(X, order, position, count, table, 2)
+        row, soon = rows[position], rows[min(position + ROWS_AHEAD, count - 1)]
+        prefetch(duals, 4 * soon)
+        prefetch(scores, soon)
+        prefetch(gains, soon)
         start, stop = X.starts[order[position]], X.starts[order[position] + 1]
         score, reach = _score_and_reach(X, start, stop, table)
-        change = _binary_step(
-            at(duals, 8 * rows[position]), score + intercept, reach + intercept_reach
-        )
+        scores[row] = score + intercept
+        fall, gain = _binary_step(at(duals, 4 * row), score + intercept, reach + intercept_reach)
+        gains[row] = gain
         for k in range(start, stop):
             line = at(table, 2 * index(X.columns[k]))
-            line[0] += change * value_at(X.values, k) * line[1]
-        intercept += change * intercept_reach
+            line[0] += fall * value_at(X.values, k) * line[1]
+        intercept += fall * intercept_reach
     table[2 * X.width] = intercept
 
 
@@ -62,29 +77,33 @@ def _score_and_reach(X: Csr, start: int, stop: int, table: Reals) -> tuple[float
     return score + other_score, reach + other_reach
 
 
-def _binary_step(dual: Vector, score: float, reach: float) -> float:
-    """Solve logit(a) + margin + stiffness (a - old) = 0. Return the fall in the row's residual."""
+def _binary_step(dual: Vector, score: float, reach: float) -> tuple[float, float]:
+    """Solve logit(a) + margin + stiffness (a - old) = 0 by bracketed Newton steps in the logit.
+
+    Returns the fall in the row's residual, and its gain.
+    """
     sign = 2.0 * dual[LABEL] - 1.0
     margin, stiffness = sign * score, OVERRELAXATION * dual[WEIGHT] * reach
-    old, logit = dual[SCORES + 1], dual[SCORES + 2]
+    old, logit = dual[CHANCES], dual[CHANCES + 1]
     low, high = -margin - stiffness * (1.0 - old), -margin + stiffness * old
-    wrong, miss = old, logit + margin
-    error = miss
-    for _ in range(NEWTON_STEPS):
-        high = min(high, logit) if error > 0.0 else high
-        low = low if error > 0.0 else max(low, logit)
-        step = error / (1.0 + stiffness * wrong * (1.0 - wrong))
+    miss, slack = logit + margin, 1.0 + stiffness * old * (1.0 - old)
+    step = miss / slack
+    logit = min(max(logit - step, low), high)
+    wrong = sigmoid(logit)
+    steps = 1
+    while fabs(step) > SETTLED and steps < NEWTON_STEPS:
+        error = logit + margin + stiffness * (wrong - old)
+        high, low = (logit if error > 0.0 else high), (low if error > 0.0 else logit)
+        slack = 1.0 + stiffness * wrong * (1.0 - wrong)
+        step = error / slack
         logit -= step
-        if not low <= logit <= high:
+        if logit < low or logit > high or (steps > 4 and steps % 2 == 0):
             logit, step = 0.5 * (low + high), high - low
         wrong = sigmoid(logit)
-        if fabs(step) < SETTLED:
-            break
-        error = logit + margin + stiffness * (wrong - old)
-    slack = 1.0 + stiffness * wrong * (1.0 - wrong)
-    dual[GAIN] = 0.5 * dual[WEIGHT] * fabs((wrong - old) * miss) * slack
-    dual[SCORES], dual[SCORES + 1], dual[SCORES + 2] = score, wrong, logit
-    return sign * dual[WEIGHT] * (wrong - old)
+        steps += 1
+    dual[CHANCES], dual[CHANCES + 1] = wrong, logit
+    change = dual[WEIGHT] * (wrong - old)
+    return sign * change, 0.5 * fabs(change * miss) * slack
 
 
 @entry
@@ -95,36 +114,32 @@ def softmax_pass(
     count: int,
     duals: Vector,
     table: Vector,
+    scores: Vector,
+    gains: Vector,
     classes: int,
     scratch: Vector,
 ) -> None:
-    """The same for softmax. `scratch` has room for three times `classes`."""
-    stride, length = classes + 1, SCORES + 3 * classes
+    """`scratch` has room for three times `classes`."""
+    stride, length = classes + 1, CHANCES + 2 * classes
     intercepts = at(table, stride * X.width)
     for position in range(count):
         prefetch_rows(X, order, position, count)
-        if position + 1 < count:
-            _prefetch_next(
-                X, order[position + 1], table, stride, duals, length * rows[position + 1], length
-            )
+        prefetch_weights(X, order, position, count, table, stride)
+        row, soon = rows[position], rows[min(position + 2, count - 1)]
+        for k in range(0, length + 7, 8):
+            prefetch(duals, length * soon + k)
+        for k in range(0, classes + 7, 8):
+            prefetch(scores, classes * soon + k)
         start, stop = X.starts[order[position]], X.starts[order[position] + 1]
-        dual = at(duals, length * rows[position])
-        scores = at(dual, SCORES)
+        own = at(scores, classes * row)
         for c in range(classes):
-            scores[c] = intercepts[c]
-        reach = intercepts[classes] + _scores_and_reach(X, start, stop, table, classes, scores)
-        _softmax_step(dual, reach, classes, scratch)
+            own[c] = intercepts[c]
+        reach = intercepts[classes] + _scores_and_reach(X, start, stop, table, classes, own)
+        gains[row] = _softmax_step(at(duals, length * row), own, reach, classes, scratch)
         for k in range(start, stop):
             line = at(table, stride * index(X.columns[k]))
             add_scaled(line, value_at(X.values, k) * line[classes], scratch, classes)
         add_scaled(intercepts, intercepts[classes], scratch, classes)
-
-
-def _prefetch_next(
-    X: Csr, row: int, table: Reals, stride: int, duals: Reals, place: int, length: int
-) -> None:
-    for k in range(0, length, 8):
-        prefetch(duals, place + k)
 
 
 def _scores_and_reach(
@@ -151,20 +166,20 @@ def _scores_and_reach(
     return reach
 
 
-def _softmax_step(dual: Vector, reach: float, classes: int, scratch: Vector) -> None:
+def _softmax_step(
+    dual: Vector, scores: Reals, reach: float, classes: int, scratch: Vector
+) -> float:
     """Solve p = softmax(scores - stiffness (p - old)) by Newton's method in log p.
 
-    The Jacobian is diagonal plus rank one. Leaves the fall in the row's residuals in `scratch`.
+    The Jacobian is diagonal plus rank one. Leaves the fall in the row's residuals in `scratch`,
+    and returns its gain.
     """
-    scores, chances, logs = (
-        at(dual, SCORES),
-        at(dual, SCORES + classes),
-        at(dual, SCORES + 2 * classes),
-    )
+    chances, logs = at(dual, CHANCES), at(dual, CHANCES + classes)
     old, steps, eases = scratch, at(scratch, classes), at(scratch, 2 * classes)
     stiffness = OVERRELAXATION * dual[WEIGHT] * reach
     # Below this log probability a class hardly feels the stiffness, so it may move freely.
-    soft = -log(stiffness + 1e-300)
+    # Above it Newton's steps overshoot on the way up, so they are cut short.
+    soft = -log(max(stiffness, 1.0))
     for c in range(classes):
         old[c] = chances[c]
     for _ in range(NEWTON_STEPS):
@@ -179,9 +194,9 @@ def _softmax_step(dual: Vector, reach: float, classes: int, scratch: Vector) -> 
         unsettled = index(0)
         for c in range(classes):
             before = logs[c]
-            after = min(before + steps[c] - shift * eases[c], max(before, min(soft, 0.0)) + 1.0)
-            felt: bool = max(before, after) > min(soft, 0.0) - 2.0
-            unsettled += 1 if felt and fabs(after - before) > SETTLED else 0
+            after = min(before + steps[c] - shift * eases[c], max(before, soft) + 1.0)
+            distance = fabs(after - before) if max(before, after) > soft - 2.0 else 0.0
+            unsettled += 1 if distance > SETTLED else 0
             logs[c] = after
         highest, others = softmax(logs, classes, chances)
         normaliser = highest + log1p(others)
@@ -189,16 +204,15 @@ def _softmax_step(dual: Vector, reach: float, classes: int, scratch: Vector) -> 
             logs[c] -= normaliser
         if unsettled == 0:
             break
+    for c in range(classes):
+        fall, larger = old[c] - chances[c], max(old[c], chances[c]) + 1e-300
+        slack = 1.0 + stiffness * larger * (1.0 - larger)
+        steps[c] = fall * fall / larger * slack * slack
+        old[c] = dual[WEIGHT] * fall
     gain = 0.0
     for c in range(classes):
-        fall = old[c] - chances[c]
-        typical = max(old[c], chances[c]) + 1e-300
-        slack = 1.0 + stiffness * typical * (1.0 - typical)
-        steps[c] = fall * fall / typical * slack * slack
-        old[c] = dual[WEIGHT] * fall
-    for c in range(classes):
         gain += steps[c]
-    dual[GAIN] = 0.5 * dual[WEIGHT] * gain
+    return 0.5 * dual[WEIGHT] * gain
 
 
 @entry
@@ -208,11 +222,11 @@ def lag(
     """The sums of (size (weight - centre))^2 and of weight^2, over these features."""
     lags = squares = 0.0
     for j in range(first, last):
-        distance = length = 0.0
-        for c in range(outputs):
-            weight = table[j * (outputs + 1) + c]
-            distance += (weight - centres[j * outputs + c]) * (weight - centres[j * outputs + c])
-            length += weight * weight
+        line, centre = at(table, j * (outputs + 1)), at(centres, j * outputs)
+        distance, length = (line[0] - centre[0]) * (line[0] - centre[0]), line[0] * line[0]
+        for c in range(1, outputs):
+            distance += (line[c] - centre[c]) * (line[c] - centre[c])
+            length += line[c] * line[c]
         lags += sizes[j] * sizes[j] * distance
         squares += length
     return lags, squares
@@ -231,40 +245,64 @@ def recentre(
     after: float,
     pull: float,
 ) -> None:
-    """Pull the centres toward the weights, and change the damping from `before` to `after`.
+    """Pull the centres toward the weights, and change the damping from `before` to `after`."""
+    if outputs == 1:  # With this known to be 1, the compiler unrolls the inner loop.
+        _recentre(first, last, table, centres, sizes, 1, l2, before, after, pull)
+    else:
+        _recentre(first, last, table, centres, sizes, outputs, l2, before, after, pull)
 
-    The duals stay, and so does X' residuals = damping centre - (l2 + damping) weight.
-    """
+
+def _recentre(
+    first: int,
+    last: int,
+    table: Vector,
+    centres: Vector,
+    sizes: Reals,
+    outputs: int,
+    l2: float,
+    before: float,
+    after: float,
+    pull: float,
+) -> None:
     for j in range(first, last):
         line, centre = at(table, j * (outputs + 1)), at(centres, j * outputs)
         old, new = before * sizes[j], after * sizes[j]
         reach = 1.0 / (l2 + new)
         for c in range(outputs):
-            rest = (l2 + old) * line[c] - old * centre[c]
+            # The duals do not change, so neither does this, which is -X' residuals.
+            implied = (l2 + old) * line[c] - old * centre[c]
             centre[c] += pull * (line[c] - centre[c])
-            line[c] = (rest + new * centre[c]) * reach
+            line[c] = (implied + new * centre[c]) * reach
         line[outputs] = reach
 
 
 @entry
 def draw_visits(
-    rows: int, rates: Reals, credits: Vector, uniforms: Reals, offset: int, order: IntVector
+    rows: Ints,
+    count: int,
+    urges: Reals,
+    scale: float,
+    credits: Vector,
+    uniforms: Reals,
+    offset: int,
+    order: IntVector,
 ) -> int:
-    """Shuffle into `order` each row as often as its credit, raised by its rate, allows.
+    """Shuffle each of `rows` into `order` about `scale` times its urge. Return the visits.
 
-    `uniforms` holds `rows` random numbers in [0, 1). Returns the number of visits.
+    `credits` carries the fractions over. `uniforms` holds `count` random numbers in [0, 1).
     """
-    count = index(0)
-    for row in range(rows):
-        credit = credits[row] + rates[row]
+    total = index(0)
+    for i in range(count):
+        rate = scale * urges[rows[i]]
+        credit = credits[i] + (min(rate, MOST_VISITS - 1e-9) if rate > FEWEST_VISITS else FEWEST_VISITS)
         visits = whole(credit)
-        credits[row] = credit - visits
+        credits[i] = credit - visits
         # Always writing the most visits saves a branch that could not be predicted.
         for k in range(MOST_VISITS):
-            order[count + k] = row
-        count += visits
-    for k in range(1, count):
-        offset = offset + 1 if offset + 1 < rows else 0
+            order[total + k] = rows[i]
+        total += visits
+    for k in range(1, total):
+        offset = offset + 1 if offset + 1 < count else 0
         other = whole(uniforms[offset] * (k + 1))
         order[k], order[other] = order[other], order[k]
-    return count
+    return total

@@ -6,7 +6,7 @@ indices as they go, and give False on a bad one, so they are safe on a matrix no
 
 from fastlr.kernels.checks import CHECKED_ENTRIES, columns_fit
 from fastlr.kernels.intrinsics import at, index, value_at
-from fastlr.kernels.rows import block_add, block_dot, row_add, row_dot
+from fastlr.kernels.rows import block_add, block_dot, prefetch_stream, row_add, row_dot
 from fastlr.kernels.types import Csr, Reals, Vector, entry
 
 
@@ -22,6 +22,7 @@ def times(X: Csr, first: int, last: int, weights: Reals, outputs: int, scores: V
     checked = index(X.starts[first])
     for row in range(first, last):
         start, stop = X.starts[row], X.starts[row + 1]
+        prefetch_stream(X, start, stop)
         if stop > checked:
             checked = check_ahead(X, checked, stop, X.starts[last])
             if checked < 0:
@@ -41,6 +42,7 @@ def transposed_times(
     checked = index(X.starts[first])
     for row in range(first, last):
         start, stop = X.starts[row], X.starts[row + 1]
+        prefetch_stream(X, start, stop)
         if stop > checked:
             checked = check_ahead(X, checked, stop, X.starts[last])
             if checked < 0:
@@ -92,6 +94,7 @@ def column_sums(X: Csr, first: int, last: int, scales: Reals, total: Vector) -> 
     """Add each column's weighted count, sum and sum of squares to `total`, (features, 3)."""
     for row in range(first, last):
         scale = scales[row]
+        prefetch_stream(X, X.starts[row], X.starts[row + 1])
         for k in range(X.starts[row], X.starts[row + 1]):
             value, sums = value_at(X.values, k), at(total, 3 * index(X.columns[k]))
             sums[0] += scale

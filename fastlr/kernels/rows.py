@@ -5,9 +5,13 @@ from fastlr.kernels.types import Csr, Indices, Ints, Reals, Values, Vector
 
 # How many rows ahead a shuffled pass loads: far enough to hide memory's latency, near enough
 # that the rows are still in the cache when their turn comes.
-ROWS_AHEAD = 4
+ROWS_AHEAD = 5
 # The hardware takes over a long row once its first entries have been asked for.
-PREFETCHED_ENTRIES = 256
+PREFETCHED_ENTRIES = 512
+# How many entries ahead a pass in storage order loads.
+STREAM_AHEAD = 1536
+# So many weights stay in the cache by themselves, and asking for them would only take time.
+CACHED_WEIGHTS = 262144
 
 
 def row_dot(values: Values, columns: Indices, start: int, stop: int, weights: Reals) -> float:
@@ -85,8 +89,30 @@ def prefetch_rows(X: Csr, order: Ints, position: int, count: int) -> None:
         prefetch(X.starts, order[position + 2 * ROWS_AHEAD])
         row = order[position + ROWS_AHEAD]
         start = X.starts[row]
-        stop = min(X.starts[row + 1], start + PREFETCHED_ENTRIES)
-        for k in range(start, stop + 7, 8):
-            prefetch(X.values, k)
-        for k in range(start, stop + 15, 16):
-            prefetch(X.columns, k)
+        prefetch_entries(X, start, min(X.starts[row + 1], start + PREFETCHED_ENTRIES) + 7)
+
+
+def prefetch_entries(X: Csr, start: int, stop: int) -> None:
+    for k in range(start, stop, 8):
+        prefetch(X.values, k)
+        prefetch(X.columns, k)
+
+
+def prefetch_stream(X: Csr, start: int, stop: int) -> None:
+    """For a pass in storage order, now at these entries. The hardware alone looks too near."""
+    prefetch_entries(X, start + STREAM_AHEAD, min(stop, start + PREFETCHED_ENTRIES) + STREAM_AHEAD)
+
+
+def prefetch_weights(
+    X: Csr, order: Ints, position: int, count: int, weights: Reals, stride: int
+) -> None:
+    """Start loading the `stride` weights of each feature in a row that is nearly due."""
+    if position + 2 < count and X.width * stride > CACHED_WEIGHTS:
+        row = order[position + (2 if stride <= 8 else 1)]
+        if stride <= 2:
+            for k in range(X.starts[row], X.starts[row + 1]):
+                prefetch(weights, index(X.columns[k]) * stride)
+        else:
+            for k in range(X.starts[row], X.starts[row + 1]):
+                for j in range(0, stride + 7, 8):
+                    prefetch(weights, index(X.columns[k]) * stride + min(j, stride - 1))

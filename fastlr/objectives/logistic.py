@@ -91,7 +91,7 @@ class LogLoss(Loss):
         return self._column_sums
 
     def move_to(self, parameters: FloatArray) -> tuple[float, FloatArray]:
-        return self._settle(self.terms_at(self.scores(parameters)))
+        return self.settle(self.terms_at(self.scores(parameters)))
 
     def probe(self, direction: FloatArray, step: float) -> Probe:
         if self._line is None or self._line[0] is not direction:
@@ -112,9 +112,9 @@ class LogLoss(Loss):
 
     def advance(self, direction: FloatArray, step: float) -> tuple[float, FloatArray]:
         assert self._trial is not None
-        return self._settle(self._trial)
+        return self.settle(self._trial)
 
-    def _settle(self, terms: Terms) -> tuple[float, FloatArray]:
+    def settle(self, terms: Terms) -> tuple[float, FloatArray]:
         self.terms, self._line, self._trial = terms, None, None
         gradient = self.X.transposed_times(terms.residuals)
         return terms.value, _with_intercept(gradient, terms.residuals)

@@ -45,12 +45,12 @@ class Objective:
         return parameters
 
     def at(self, parameters: FloatArray) -> Point:
-        return self._point(parameters, *self.loss.move_to(parameters))
+        return self.point(parameters, *self.loss.move_to(parameters))
 
     def advance(self, point: Point, direction: FloatArray, step: float) -> Point:
-        return self._point(point.parameters + step * direction, *self.loss.advance(direction, step))
+        return self.point(point.parameters + step * direction, *self.loss.advance(direction, step))
 
-    def _point(self, parameters: FloatArray, loss: float, gradient: FloatArray) -> Point:
+    def point(self, parameters: FloatArray, loss: float, gradient: FloatArray) -> Point:
         value = loss + self.penalty.value(parameters[:-1])
         return Point(parameters, value, self._penalised(gradient, parameters))
 

@@ -1,19 +1,18 @@
 """Damped dual coordinate ascent, for an L2 penalty on rows in memory.
 
 Each row has a dual variable, its class probabilities a, and the weights follow from them:
-w = -X' (a - y) / l2. A visit to a row solves for its a exactly (Shalev-Shwartz and Zhang, 2013).
-That is quick unless frequent or large columns make the rows stiff, and it cannot leave the
-intercept free.
+w = -X' (a - y) / l2. A visit to a row solves for its a (Shalev-Shwartz and Zhang, 2013). That is
+quick unless frequent or large columns make the rows stiff, and it cannot leave the intercept free.
 
 So each weight is also tied to a centre, by a term damping * size * (w - centre)^2 / 2, where size
 is its column's sum of squares. After each epoch the centres move toward the weights, as in the
 proximal point method, and the damping shrinks as far as the progress allows. At the solution the
 term is zero. The intercept is one more weight, with a tie and no penalty.
 
-Rows are visited more often the more they gained last time, so settled rows cost little.
+A row is visited the more often, the more it gained last time, so settled rows cost little.
 
-Stopping: the duality gap of the undamped problem, computed when running estimates say that it
-will pass.
+Stopping: the duality gap of the undamped problem, computed when running estimates of its two
+parts, the rows' and the centres' lag, say that it will pass.
 """
 
 from collections.abc import Iterator
@@ -21,27 +20,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
+from fastlr.data.memory import aligned_zeros
 from fastlr.data.sparse import block_cost
 from fastlr.kernels import dual as kernels
-from fastlr.kernels.dual import GAIN, LABEL, MOST_VISITS, SCORES, WEIGHT
+from fastlr.kernels.dual import CHANCES, LABEL, MOST_VISITS, WEIGHT
 from fastlr.objectives.logistic import LogLoss
 from fastlr.objectives.objective import Objective
 from fastlr.solvers.goal import Goal, Iterate
 
-P = {
-    "eps": 0.05,
-    "pull": 0.8,
-    "bpull": 0.5,
-    "B": 0.03,
-    "floor": 0.2,
-    "gam": 0.3,
-    "decay": 0.7,
-    "fast": 0.3,
-    "k": 0.3,
-    "trig": 3.0,
-    "stiff": 0.5,
-    "v": 0,
-}
+P = {"eps": 0.05, "pull": 0.8, "bpull": 0.5, "B": 0.03, "gam": 0.3, "decay": 0.7, "fast": 0.3, "k": 0.3, "trig": 3.0, "v": 0, "pw": .25, "bmin": 10}
+TINY = 1e-300
 
 
 def dual_ascent(
@@ -50,30 +38,22 @@ def dual_ascent(
     state = _State(objective, start, np.random.default_rng(seed))
     estimates: list[float] = []
     caution = 1.0
-    while True:
-        state.epoch()
-        value, rows_gap, lag_gap = state.estimates()
+    while len(estimates) < 12 or min(estimates[-8:]) < min(estimates[:-8]) / 3:
+        value, rows_gap, lag_gap = state.epoch()
         estimates.append(rows_gap / P["trig"] + lag_gap)
-        if P["v"]:
-            print(
-                len(estimates),
-                f"{state.work:.1f} rows {rows_gap:.1e} lag {lag_gap:.1e} damping {state.damping:.1e}",
-            )
+        if P["v"]: print(len(estimates), f"{state.work:.1f} rows {rows_gap:.1e} lag {lag_gap:.1e} damping {state.damping:.1e}")
         if estimates[-1] * caution > goal.gap:
-            yield Iterate(
-                state.parameters, value, estimates[-1], prove=lambda: state.certify(goal).gap
-            )
+            yield Iterate(state.parameters, value, estimates[-1], prove=lambda: state.prove(goal).gap)
         else:
-            iterate = state.certify(goal)
-            if P["v"]:
-                print(f"   cert {iterate.gap:.1e}")
-            P["work"] = state.work
+            iterate = state.prove(goal)
+            if P["v"]: print(f"   cert {iterate.gap:.1e}")
+            P["work"], P["certs"] = state.work, P.get("certs", 0) + 1
             yield iterate
-            caution = max(iterate.gap, 2.0 * goal.gap) / max(estimates[-1], 1e-300) / 1.5
-        if len(estimates) > 12 and not min(estimates[-8:]) < min(estimates[:-8]) / 3:
-            return
-        excess = lag_gap / (P["k"] * rows_gap * max(rows_gap / goal.gap, 1.0) ** P["gam"] + 1e-300)
-        state.recentre(max(P["fast"], P["decay"] * excess**-0.25) if excess > 1.0 else 1.0)
+            caution = max(iterate.gap, 2.0 * goal.gap) / max(estimates[-1], TINY) / 1.5
+        excess = lag_gap / (P["k"] * rows_gap * max(rows_gap / goal.gap, 1.0) ** P["gam"] + TINY)
+        if excess > 1.0:
+            state.strength *= max(P["fast"], P["decay"] * excess**-P["pw"])
+        state.recentre(P["pull"], P["bpull"])
 
 
 class _State:
@@ -83,123 +63,99 @@ class _State:
         loss = objective.loss
         assert isinstance(loss, LogLoss)
         self.objective, self.loss, self.rng = objective, loss, rng
-        self.l2, outputs, self.run = objective.penalty.l2, loss.outputs, loss.X.backend
-        self.total = float(loss.weights.sum())
-        self.sizes = loss.column_sums().squares
-        self.centres = start.copy()
-        self.table = np.empty((loss.features + 1, outputs + 1))
+        self.l2, outputs, self.run = objective.penalty.l2, loss.outputs, loss.backend
+        self.total, self.sizes = float(loss.weights.sum()), loss.column_sums().squares
+        self.centres, self.table = start.copy(), aligned_zeros(loss.features + 1, outputs + 1)
         self.parameters = self.table[:, :-1]
-        self.duals = np.zeros((loss.rows, 8 if outputs == 1 else SCORES + 3 * outputs))
-        self.duals[:, WEIGHT], self.duals[:, LABEL] = loss.weights, loss.labels
-        self.chances = self.duals[:, SCORES + outputs : SCORES + 2 * outputs]
-        logs = self.duals[:, SCORES + 2 * outputs : SCORES + 3 * outputs]
-        logs[:] = -30.0
-        if outputs > 1:
-            self.chances[np.arange(loss.rows), loss.labels] = 1.0
-            logs[np.arange(loss.rows), loss.labels] = 0.0
-        self.counted = loss.weights > 0.0
-        self.rates = self.counted.astype(np.float64)
-        self.credits, self.uniforms = rng.random((2, loss.rows))
-        self.order = np.empty(2 * loss.rows + MOST_VISITS * (1 + loss.rows), dtype=np.int64)
-        self.curvature = 0.1 / outputs
-        self.strength = P["eps"]
-        # Damp no more than it takes to bring the typical row's stiffness down.
-        self.damping = 0.0
-        self.imbalance = np.zeros(outputs)
-        self.table[:, :-1] = 0.0
-        if start[:-1].any():
-            self._resume(start, logs)
-        self.intercept_damping = 0.0
-        self.work = 0.0
-        self.recentre(1.0, 0.0)
-        self.table[-1, :-1] -= self.imbalance * self.table[-1, -1]
 
-    def _resume(self, start: FloatArray, logs: FloatArray) -> None:
-        """Take the start's own residuals as duals, shrunk so that they imply weights near it."""
+        self.duals = aligned_zeros(loss.rows, CHANCES + 2 * outputs)
+        self.duals[:, WEIGHT], self.duals[:, LABEL] = loss.weights, loss.labels
+        self.chances = self.duals[:, CHANCES : CHANCES + outputs]
+        self.logs = self.duals[:, CHANCES + outputs :]
+        self.logs[:] = -30.0
+        if outputs > 1:
+            own = np.arange(loss.rows), loss.labels
+            self.chances[own], self.logs[own] = 1.0, 0.0
+        self.scores = np.zeros((loss.rows, outputs))
+
+        self.counted = np.flatnonzero(loss.weights)
+        self.gains, self.urges = np.zeros(loss.rows), np.ones(loss.rows)
+        self.credits, self.uniforms = rng.random((2, len(self.counted)))
+        self.order = np.empty(MOST_VISITS * (len(self.counted) + 1), dtype=np.int64)
+        self.rate = 1.0
+
+        self.curvature, self.strength = 0.1 / outputs, P["eps"]
+        self.damping = self.intercept_damping = 0.0
+        self.work = 0.0
+        imbalance = self._resume(start) if start[:-1].any() else 0.0
+        self.recentre(0.0, 0.0)
+        self.parameters[-1] -= imbalance * self.table[-1, -1]
+
+    def _resume(self, start: FloatArray) -> FloatArray:
+        """Take the start's own residuals as duals, shrunk so that they imply weights near it.
+
+        Returns their sum.
+        """
         loss = self.loss
         slopes = loss.move_to(start)[1][:-1]
-        share = -self.l2 * np.vdot(slopes, start[:-1]) / max(np.vdot(slopes, slopes), 1e-300)
+        share = -self.l2 * np.vdot(slopes, start[:-1]) / max(np.vdot(slopes, slopes), TINY)
         share = min(max(share, 0.0), 1.0)
-        self.table[:-1, :-1] = slopes * (-share / self.l2)
+        self.parameters[:-1] = slopes * (-share / self.l2)
         if loss.outputs == 1:
-            wrong = np.abs(loss.terms.residuals) / np.maximum(loss.weights, 1e-300)[:, None]
-            self.chances[:] = np.clip(share * wrong, 0.0, 1.0)
-            logs[:] = np.log(self.chances + 1e-300) - np.log(1.0 - self.chances + 1e-300)
+            wrong = np.abs(loss.terms.residuals) / np.maximum(loss.weights, TINY)[:, None]
+            self.chances[:] = np.minimum(share * wrong, 1.0)
+            self.logs[:] = np.log((self.chances + TINY) / (1.0 - self.chances + 1e-16))
         else:
             self.chances += share * (loss.terms.bends - self.chances)
-            logs[:] = np.log(self.chances + 1e-300)
-        self.curvature = float(loss.curvatures(loss.terms.bends).sum()) / self.total / loss.outputs
-        self.imbalance = share * loss.terms.residuals.sum(axis=0)
+            self.logs[:] = np.log(self.chances + TINY)
+        self._note_curvature(loss.terms.bends)
+        return share * loss.terms.residuals.sum(axis=0)
 
-    def epoch(self) -> None:
-        loss, outputs = self.loss, self.loss.outputs
-        offset = int(self.rng.integers(loss.rows))
-        count = self.run(kernels.draw_visits)(
-            loss.rows, self.rates, self.credits, self.uniforms, offset, self.order
-        )
-        self.work += count / loss.rows
-        for csr, order, rows in loss.X.in_order(self.order[:count], round(2 * block_cost(outputs))):
-            visit = csr, order, rows, len(rows), self.duals, self.table
+    def _note_curvature(self, bends: FloatArray) -> None:
+        total = float(self.loss.curvatures(bends).sum())
+        self.curvature = max(total / self.total / self.loss.outputs, 1e-12)
+
+    def epoch(self) -> tuple[float, float, float]:
+        """Visit the rows. Return running estimates of the value, and of the gap's two parts."""
+        loss, outputs, rows = self.loss, self.loss.outputs, len(self.counted)
+        draws = self.credits, self.uniforms, int(self.rng.random() * rows), self.order
+        count = self.run(kernels.draw_visits)(self.counted, rows, self.urges, self.rate, *draws)
+        self.work += count / rows
+        state = self.duals, self.table, self.scores, self.gains
+        for csr, order, numbers in loss.X.in_order(self.order[:count], round(block_cost(outputs))):
+            visit = csr, order, numbers, len(order), *state
             if outputs == 1:
                 self.run(kernels.binary_pass)(*visit)
             else:
                 self.run(kernels.softmax_pass)(*visit, outputs, np.empty(3 * outputs))
+        np.sqrt(self.gains, out=self.urges)
+        self.rate = rows / max(float(self.urges.sum()), TINY)
 
-    def estimates(self) -> tuple[float, float, float]:
-        loss, outputs = self.loss, self.loss.outputs
-        terms = loss.terms_at(np.ascontiguousarray(self.duals[:, SCORES : SCORES + outputs]))
-        self.curvature = float(loss.curvatures(terms.bends).sum()) / self.total / outputs + 1e-300
-        lags, squares = self.run(kernels.lag)(
-            0, loss.features, self.table, self.centres, self.sizes, outputs
+        terms, lag = loss.terms_at(self.scores), self.run(kernels.lag)
+        self._note_curvature(terms.bends)
+        parts = loss.X.each_column_range(
+            lambda a, b: lag(a, b, self.table, self.centres, self.sizes, outputs), 2 * outputs
         )
+        lags, squares = map(sum, zip(*parts, strict=True))
         value = terms.value + 0.5 * self.l2 * squares
-        gains = np.ascontiguousarray(self.duals[:, GAIN])
-        rows_gap = float(gains.sum())
-        np.sqrt(gains, out=gains)
-        gains *= np.count_nonzero(self.counted) / max(gains.sum(), 1e-300)
-        np.clip(gains, P["floor"], MOST_VISITS, out=self.rates)
-        self.rates *= self.counted
-        return value, rows_gap / value, self.damping**2 * lags / (2.0 * self.l2) / value
+        lag_gap = self.damping**2 * lags / (2.0 * self.l2)
+        return value, float(self.gains.sum()) / value, lag_gap / value
 
-    def recentre(self, factor: float, pull: float | None = None) -> None:
-        loss, outputs = self.loss, self.loss.outputs
-        self.strength *= factor
-        before, self.damping = self.damping, self.strength * self.curvature
-        recentre = self.run(kernels.recentre)
-        recentre(
-            0,
-            loss.features,
-            self.table,
-            self.centres,
-            self.sizes,
-            outputs,
-            self.l2,
-            before,
-            self.damping,
-            P["pull"] if pull is None else pull,
+    def recentre(self, pull: float, intercept_pull: float) -> None:
+        outputs, recentre = self.loss.outputs, self.run(kernels.recentre)
+        dampings = _, self.damping = self.damping, self.strength * self.curvature
+        arrays = self.table, self.centres, self.sizes
+        self.loss.X.each_column_range(
+            lambda a, b: recentre(a, b, *arrays, outputs, self.l2, *dampings, pull), 2 * outputs
         )
         if self.objective.intercept:
-            reach = max(
-                float(self.sizes @ self.table[:-1, -1]) / self.total * P["B"],
-                10 / self.total / self.curvature,
-            )
-            before, self.intercept_damping = self.intercept_damping, 1.0 / reach
-            recentre(
-                0,
-                1,
-                self.table[-1],
-                self.centres[-1],
-                np.ones(1),
-                outputs,
-                0.0,
-                before,
-                self.intercept_damping,
-                P["bpull"] if pull is None else pull,
-            )
-        else:
-            self.table[-1] = 0.0
+            typical = float(self.sizes @ self.table[:-1, -1]) / self.total
+            reach = max(P["B"] * typical, P["bmin"] / (self.total * self.curvature))
+            dampings = _, self.intercept_damping = self.intercept_damping, 1.0 / reach
+            arrays = self.table[-1], self.centres[-1], np.ones(1)
+            recentre(0, 1, *arrays, outputs, 0.0, *dampings, intercept_pull)
 
-    def residuals(self) -> FloatArray:
+    def _residuals(self) -> FloatArray:
         loss = self.loss
         if loss.outputs == 1:
             return self.chances * (loss.weights * (1.0 - 2.0 * loss.labels))[:, None]
@@ -209,15 +165,14 @@ class _State:
         residuals[own] = -residuals.sum(axis=1)
         return residuals
 
-    def certify(self, goal: Goal) -> Iterate:
-        objective, loss, residuals = self.objective, self.loss, self.residuals()
+    def prove(self, goal: Goal) -> Iterate:
+        objective, loss, residuals = self.objective, self.loss, self._residuals()
         parameters = self.parameters.copy()
-        value = loss.terms_at(loss.scores(parameters)).value + objective.penalty.value(
-            parameters[:-1]
-        )
+        terms = loss.terms_at(loss.scores(parameters))
+        value = terms.value + objective.penalty.value(parameters[:-1])
         dual = loss.dual(objective.balance(loss.flows(residuals)), residuals)
         gap = objective.duality_gap(parameters, value, *dual)
-        met = gap <= goal.gap and (
-            goal.coordinate_step is None or goal.met(objective, objective.at(parameters), gap)
-        )
+        met = gap <= goal.gap
+        if met and goal.coordinate_step is not None:
+            met = goal.met(objective, objective.point(parameters, *loss.settle(terms)), gap)
         return Iterate(parameters, value, gap, met)
