@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix, not_finite, outputs_of
-from fastlr.kernels import layouts
+from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
+from fastlr.kernels import layouts, products
 from fastlr.kernels.types import Csr
 
 # Entries in a block: it should stay in the second-level cache between its uses, yet be large
@@ -71,17 +71,26 @@ class DenseMatrix(Matrix):
         return self._verified(self.accumulate(multiply, shape, blas_cost(outputs_of(scales))))
 
     def moments(self, scales: FloatArray) -> tuple[FloatArray, FloatArray]:
+        outputs, moments = outputs_of(scales), self.backend(products.dense_moments)
+
+        @np.errstate(over="ignore", invalid="ignore")
         def add(first: int, last: int, total: FloatArray) -> None:
             for rows, block in self.blocks(first, last):
-                total[0] += block.T @ scales[rows]
-                total[1] += np.square(block).T @ scales[rows]
+                if outputs == 1 and block.flags.c_contiguous and block.flags.aligned:
+                    moments(block, len(block), self.shape[1], scales[rows], total)
+                else:
+                    total[0] += block.T @ scales[rows]
+                    total[1] += np.square(block).T @ scales[rows]
 
         shape = (2, self.shape[1], *scales.shape[1:])
-        sums, squares = self.accumulate(add, shape, 3 * blas_cost(outputs_of(scales)))
+        sums, squares = self.accumulate(add, shape, 2 * blas_cost(outputs))
         return sums, squares
 
-    def column_sums(self, scales: FloatArray) -> ColumnSums:
-        return ColumnSums(np.full(self.shape[1], scales.sum()), *self.moments(scales))
+    def squares(self, scales: FloatArray) -> FloatArray:
+        return self.moments(scales)[1]
+
+    def counts(self, scales: FloatArray) -> FloatArray:
+        return np.full(self.shape[1], scales.sum())
 
     def gram(self, scales: FloatArray) -> FloatArray:
         if 2 * np.count_nonzero(scales) < len(scales):

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,14 +24,6 @@ THREAD_WORK = 150_000
 SLICE_WORK = 1 << 23
 # An exponential and the arithmetic around it, in multiply-adds.
 EXP_WORK = 12
-
-
-class ColumnSums(NamedTuple):
-    """For each column, weighted sums of 1, x and x^2 over its stored entries."""
-
-    counts: FloatArray
-    sums: FloatArray
-    squares: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +63,12 @@ class Matrix(ABC):
         """X' scales, and the same for the squares of X's entries."""
 
     @abstractmethod
-    def column_sums(self, scales: FloatArray) -> ColumnSums:
-        """The columns' sums, with a vector of row weights."""
+    def squares(self, scales: FloatArray) -> FloatArray:
+        """Each column's sum of squares, with a vector of row weights."""
+
+    @abstractmethod
+    def counts(self, scales: FloatArray) -> FloatArray:
+        """The total weight of the rows that store each column."""
 
     @abstractmethod
     def gram(self, scales: FloatArray) -> FloatArray:

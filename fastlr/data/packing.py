@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlr.data.dense import DenseMatrix
-from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix
+from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.sparse import SparseMatrix
 
 # A column is moved if its mean is this many times its spread. Hessians lose the square of the
 # ratio in precision, and moving a column costs a copy of the matrix.
 OFFSET_RATIO = 10.0
-# Unused columns are dropped if they are more than this share.
-UNUSED_SHARE = 0.3
-# They are looked for only if columns average fewer entries than this.
-THIN_COLUMNS = 16
+# Rows that are looked at to see whether any column might have an offset.
+SAMPLED_ROWS = 32
+# With this many columns for each entry, sorting the entries is quicker than marking the columns.
+COLUMNS_PER_ENTRY = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +35,17 @@ class Change:
 def without_unused_columns(X: Matrix) -> Change | None:
     """So that the workspace follows the columns that occur."""
     width = X.shape[1]
-    if not isinstance(X, SparseMatrix) or X.entries > THIN_COLUMNS * width or not X.entries:
+    if not isinstance(X, SparseMatrix) or not X.entries:
         return None
-    if X.entries * THIN_COLUMNS < width:
+    if X.entries * COLUMNS_PER_ENTRY < width:
         kept, columns = np.unique(X.columns, return_inverse=True)
     else:
         used = np.zeros(width, dtype=bool)
         used[X.columns] = True
-        if np.count_nonzero(used) > (1.0 - UNUSED_SHARE) * width:
-            return None
-        kept, columns = (
-            np.flatnonzero(used),
-            (np.cumsum(used, dtype=X.columns.dtype) - 1)[X.columns],
-        )
+        kept = np.flatnonzero(used)
+        columns = (np.cumsum(used, dtype=X.columns.dtype) - 1)[X.columns]
+    if len(kept) == width:
+        return None
     packed = replace(X, shape=(X.shape[0], len(kept)), columns=columns)
     kept = np.append(kept, width)
 
@@ -60,15 +58,17 @@ def without_unused_columns(X: Matrix) -> Change | None:
 
 
 def without_offsets(
-    X: Matrix, weights: FloatArray, sums: ColumnSums, intercept: bool, rotate: bool
+    X: Matrix, weights: FloatArray, squares: FloatArray, intercept: bool, rotate: bool
 ) -> Change | None:
     """Take large offsets out of the columns. Only a column with no zeros can have one.
 
     An intercept absorbs them. Without one, a reflection gathers them into a single column, if
     `rotate` says that the penalty allows it.
     """
-    mean_squares = sums.sums**2 / weights.sum()
-    columns = np.flatnonzero(mean_squares > OFFSET_RATIO**2 * (sums.squares - mean_squares))
+    if not _may_have_offsets(X, weights):
+        return None
+    mean_squares = (X.transposed_times(weights) / np.sqrt(weights.sum())) ** 2
+    columns = np.flatnonzero(mean_squares / OFFSET_RATIO**2 > squares - mean_squares)
     if len(columns) < (1 if intercept else 2) or not (intercept or rotate):
         return None
     columns, block, rebuild = _full_columns(X, columns)
@@ -103,6 +103,22 @@ def without_offsets(
     block -= np.outer(block @ normal, normal)
     block[:, largest] -= length
     return Change(rebuild(block), X.shape[1], reflected, reflected)
+
+
+def _may_have_offsets(X: Matrix, weights: FloatArray) -> bool:
+    """Whether some column keeps its sign through a sample of the rows, which saves a pass."""
+    rows = np.arange(0, X.shape[0], max(1, X.shape[0] // SAMPLED_ROWS))
+    rows = rows[weights[rows] > 0.0]
+    if isinstance(X, DenseMatrix):
+        sample = X.array[rows]
+        return bool(((sample > 0).all(axis=0) | (sample < 0).all(axis=0)).any())
+    assert isinstance(X, SparseMatrix)
+    shared = None
+    for row in rows:
+        stored = set(X.columns[X.starts[row] : X.starts[row + 1]].tolist())
+        if not (shared := stored if shared is None else shared & stored):
+            return False
+    return True
 
 
 def _full_columns(

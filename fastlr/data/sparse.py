@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix, not_finite, outputs_of
+from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
 from fastlr.kernels import checks, products
 from fastlr.kernels.types import Csr
 
@@ -109,15 +109,12 @@ class SparseMatrix(Matrix):
         )
         return both[:, 0], both[:, 1]
 
-    def column_sums(self, scales: FloatArray) -> ColumnSums:
-        if self.values.dtype == bool:
-            counts = self.transposed_times(scales)
-            return ColumnSums(counts, counts, counts)
-        add, csr = self.backend(products.column_sums), self.csr
-        table = self.accumulate(
-            lambda first, last, total: add(csr, first, last, scales, total), (self.shape[1], 3), 2
-        )
-        return ColumnSums(*np.ascontiguousarray(table.T))
+    def squares(self, scales: FloatArray) -> FloatArray:
+        add, csr = self.backend(products.squares), self.csr
+        return self.accumulate(lambda a, b, total: add(csr, a, b, scales, total), (self.shape[1],))
+
+    def counts(self, scales: FloatArray) -> FloatArray:
+        return replace(self, values=ONES).squares(scales)
 
     def gram(self, scales: FloatArray) -> FloatArray:
         half_gram, csr = self.backend(products.half_gram), self.csr

@@ -87,20 +87,19 @@ def _binary_step(dual: Vector, score: float, reach: float) -> tuple[float, float
     old, logit = dual[CHANCES], dual[CHANCES + 1]
     low, high = -margin - stiffness * (1.0 - old), -margin + stiffness * old
     miss, slack = logit + margin, 1.0 + stiffness * old * (1.0 - old)
-    step = miss / slack
-    logit = min(max(logit - step, low), high)
+    logit = min(max(logit - miss / slack, low), high)
     wrong = sigmoid(logit)
-    steps = 1
-    while fabs(step) > SETTLED and steps < NEWTON_STEPS:
+    for steps in range(NEWTON_STEPS):
         error = logit + margin + stiffness * (wrong - old)
+        if fabs(error) <= SETTLED * min(fabs(miss), 1.0) + 1e-12:
+            break
         high, low = (logit if error > 0.0 else high), (low if error > 0.0 else logit)
         slack = 1.0 + stiffness * wrong * (1.0 - wrong)
-        step = error / slack
-        logit -= step
-        if logit < low or logit > high or (steps > 4 and steps % 2 == 0):
-            logit, step = 0.5 * (low + high), high - low
+        logit -= error / slack
+        # Newton's steps can circle around the sigmoid's bend, so late ones alternate with halving.
+        if logit < low or logit > high or (steps > 2 and steps % 2 == 0):
+            logit = 0.5 * (low + high)
         wrong = sigmoid(logit)
-        steps += 1
     dual[CHANCES], dual[CHANCES + 1] = wrong, logit
     change = dual[WEIGHT] * (wrong - old)
     return sign * change, 0.5 * fabs(change * miss) * slack

@@ -58,6 +58,7 @@ def transposed_times(
 def moments(X: Csr, first: int, last: int, scales: Reals, outputs: int, total: Vector) -> None:
     """Add each column's weighted sum and sum of squares to `total`, (features, 2, outputs)."""
     for row in range(first, last):
+        prefetch_stream(X, X.starts[row], X.starts[row + 1])
         if outputs == 1:
             scale = scales[row]
             for k in range(X.starts[row], X.starts[row + 1]):
@@ -90,13 +91,21 @@ def half_gram(X: Csr, first: int, last: int, scales: Reals, half: Vector) -> Non
 
 
 @entry
-def column_sums(X: Csr, first: int, last: int, scales: Reals, total: Vector) -> None:
-    """Add each column's weighted count, sum and sum of squares to `total`, (features, 3)."""
+def squares(X: Csr, first: int, last: int, scales: Reals, total: Vector) -> None:
+    """Add each column's weighted sum of squares to `total`."""
     for row in range(first, last):
-        scale = scales[row]
-        prefetch_stream(X, X.starts[row], X.starts[row + 1])
-        for k in range(X.starts[row], X.starts[row + 1]):
-            value, sums = value_at(X.values, k), at(total, 3 * index(X.columns[k]))
-            sums[0] += scale
-            sums[1] += scale * value
-            sums[2] += scale * value * value
+        start, stop, scale = X.starts[row], X.starts[row + 1], scales[row]
+        prefetch_stream(X, start, stop)
+        for k in range(start, stop):
+            total[X.columns[k]] += scale * value_at(X.values, k) * value_at(X.values, k)
+
+
+@entry
+def dense_moments(block: Reals, rows: int, width: int, scales: Reals, total: Vector) -> None:
+    """Add each column's weighted sum and sum of squares to `total`, (2, width)."""
+    for row in range(rows):
+        line, scale = at(block, row * width), scales[row]
+        for j in range(width):
+            weighted = scale * line[j]
+            total[width + j] += weighted * line[j]
+            total[j] += weighted

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr.data.dense import DenseMatrix, blas_cost
-from fastlr.data.matrix import ColumnSums, FloatArray, IntArray, Matrix
+from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.sparse import SparseMatrix, block_cost, indicator
 from fastlr.data.targets import class_totals
 from fastlr.data.transposing import transposed
@@ -80,15 +80,18 @@ class LogLoss(Loss):
         return class_totals(self.labels, self.weights, self.classes)
 
     @cached_property
-    def _column_sums(self) -> ColumnSums:
-        return self.X.column_sums(self.weights)
+    def _squares(self) -> FloatArray:
+        return self.X.squares(self.weights)
 
     @cached_property
     def transposed(self) -> SparseMatrix:
         return transposed(self.X)
 
-    def column_sums(self) -> ColumnSums:
-        return self._column_sums
+    def column_squares(self) -> FloatArray:
+        return self._squares
+
+    def column_counts(self) -> FloatArray:
+        return self.X.counts(self.weights)
 
     def move_to(self, parameters: FloatArray) -> tuple[float, FloatArray]:
         return self.settle(self.terms_at(self.scores(parameters)))

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from fastlr.backends import Backend
-from fastlr.data.matrix import ColumnSums, FloatArray, IntArray
+from fastlr.data.matrix import FloatArray, IntArray
 
 
 class Probe(NamedTuple):
@@ -40,8 +40,12 @@ class Loss(ABC):
         """The total weight of each class's rows."""
 
     @abstractmethod
-    def column_sums(self) -> ColumnSums:
-        """Sums over the weighted rows."""
+    def column_squares(self) -> FloatArray:
+        """`Matrix.squares` with the rows' weights. Solvers ask often, so keep the answer."""
+
+    @abstractmethod
+    def column_counts(self) -> FloatArray:
+        """`Matrix.counts` with the rows' weights."""
 
     @abstractmethod
     def move_to(self, parameters: FloatArray) -> tuple[float, FloatArray]:
@@ -57,7 +61,7 @@ class Loss(ABC):
 
     @abstractmethod
     def moments(self) -> tuple[FloatArray, FloatArray]:
-        """For each parameter: its Hessian entry with its own output's intercept, and with itself."""
+        """Each parameter's Hessian entry with its own output's intercept, and with itself."""
 
     @abstractmethod
     def hessian_times(self, direction: FloatArray) -> FloatArray:

@@ -130,13 +130,12 @@ class Objective:
 
     @cached_property
     def column_norms(self) -> FloatArray:
-        return np.sqrt(self.loss.column_sums().squares)[:, None]
+        return np.sqrt(self.loss.column_squares())[:, None]
 
     @cached_property
     def column_sizes(self) -> FloatArray:
         """The root mean square of each column's stored entries."""
-        sums = self.loss.column_sums()
-        return np.sqrt(sums.squares / np.maximum(sums.counts, 1e-300))
+        return np.sqrt(self.loss.column_squares() / np.maximum(self.loss.column_counts(), 1e-300))
 
     def _rounding(self, value: float) -> FloatArray:
         """The error in each column's gradient. The residuals' squared norm is below the loss."""
@@ -144,7 +143,7 @@ class Objective:
 
     def _rounding_matters(self, value: float) -> bool:
         """It does for columns in huge units, and for a penalty that is almost none."""
-        squares = self.loss.column_sums().squares.sum()
+        squares = self.loss.column_squares().sum()
         return bool(PRODUCT_ROUNDING**2 * squares > GAP_FLOOR * self.penalty.l2)
 
     def largest_coordinate_step(self, point: Point) -> float:

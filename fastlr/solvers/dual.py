@@ -64,7 +64,7 @@ class _State:
         assert isinstance(loss, LogLoss)
         self.objective, self.loss, self.rng = objective, loss, rng
         self.l2, outputs, self.run = objective.penalty.l2, loss.outputs, loss.backend
-        self.total, self.sizes = float(loss.weights.sum()), loss.column_sums().squares
+        self.total, self.sizes = float(loss.weights.sum()), loss.column_squares()
         self.centres, self.table = start.copy(), aligned_zeros(loss.features + 1, outputs + 1)
         self.parameters = self.table[:, :-1]
 

@@ -1,6 +1,5 @@
 """Fit logistic regression to its optimum."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -35,6 +34,9 @@ DEFAULT_GOAL = Goal(gap=1e-6, coordinate_step=1e-3)
 ABSENT = -1000.0
 # Copies of the model that a solver may hold.
 WORKSPACE = 12
+# Unused columns are dropped, at the cost of copying the indices, below this share of used ones.
+USED = 0.6
+LARGEST_SQUARES = 1e280
 
 
 @dataclass(frozen=True)
@@ -163,16 +165,21 @@ def prepare(X: Any, y: Any, settings: Settings, sample_weight: Any = None) -> Pr
     require_model_fits(matrix.shape[1], outputs)
 
     changes = []
-    if change := packing.without_unused_columns(matrix):
+    problem = weighted_problem(matrix, labels, weights, classes)
+    width = matrix.shape[1]
+    thin = width > matrix.entries or np.count_nonzero(problem.loss.column_squares()) < USED * width
+    if thin and (change := packing.without_unused_columns(matrix)):
         changes.append(change)
         matrix = change.X
+        problem = weighted_problem(matrix, labels, weights, classes)
     require_model_fits(matrix.shape[1], outputs, WORKSPACE)
-    problem = weighted_problem(matrix, labels, weights, classes)
-    sums = problem.loss.column_sums()
-    if not math.isfinite(sums.squares.sum()):
-        raise ValueError("X has values whose weighted squares overflow float64; rescale them")
+    squares = problem.loss.column_squares()
+    if not squares.max() < LARGEST_SQUARES:
+        raise ValueError(
+            "X has values that, with their weights, are too large to square in float64; rescale X"
+        )
     rotate = not settings.penalty.l1
-    if change := packing.without_offsets(matrix, weights, sums, settings.fit_intercept, rotate):
+    if change := packing.without_offsets(matrix, weights, squares, settings.fit_intercept, rotate):
         changes.append(change)
         problem = weighted_problem(change.X, labels, weights, classes)
     return replace(problem, changes=tuple(changes), encoding=encoding)
