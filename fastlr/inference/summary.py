@@ -125,7 +125,7 @@ class Summary:
             errors = np.sqrt(self._variances(matrix, None)[:, 0])
             return special.expit(self._interval(scores, errors, alpha))
         rivals = np.column_stack(
-            [special.logsumexp(np.delete(scores, k, 1), axis=1) for k in range(len(scores.T))]
+            [special.logsumexp(np.delete(scores, k, 1), axis=1) for k in range(scores.shape[1])]
         )
         errors = np.sqrt(self._variances(matrix, scores))
         return special.expit(self._interval(scores - rivals, errors, alpha))
@@ -134,8 +134,9 @@ class Summary:
         """Of each row's score; or, by the delta method, of its classes' log odds."""
         root, nulls = self.covariance.root, self.covariance.nulls
         flat = root.reshape(len(root), -1)
-        variances = np.empty((X.shape[0], 1) if scores is None else scores.shape)
-        step = 1 + BATCH_ENTRIES // (flat.shape[1] + nulls.shape[1] + variances.shape[1] ** 2)
+        outputs = 1 if scores is None else root.shape[1] + 1
+        variances = np.empty((X.shape[0], outputs))
+        step = 1 + BATCH_ENTRIES // (flat[0].size + nulls[0].size + outputs**2)
         for first in range(0, X.shape[0], step):
             rows = np.arange(first, min(first + step, X.shape[0]))
             batch = X.take_rows(rows)
