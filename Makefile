@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build demo test lint bench peers clean
+.PHONY: build demo test test-install lint bench peers clean
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -18,11 +18,21 @@ $(VENV)/.dev: $(VENV)/.core
 build: $(VENV)/.core
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
+# DATA=file trains on that file instead.
 demo: build
+ifdef DATA
+	$(BIN)/fastlr train "$(DATA)" -o build/demo.fastlr
+	$(BIN)/fastlr evaluate build/demo.fastlr "$(DATA)"
+else
 	$(BIN)/python examples/demo.py
+endif
 
 test: $(VENV)/.dev build
 	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+# Builds twice, in new environments: from the sdist, and from the last commit by its git URL.
+test-install: $(VENV)/.dev
+	$(BIN)/python -m pytest --quiet tests/check_install.py
 
 # ONLY="sgd vectors" runs just those files of bench/.
 bench: $(VENV)/.dev build
@@ -34,7 +44,7 @@ peers: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi
+	$(BIN)/cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi examples/*.pyx
 	$(BIN)/mypy
 
 clean:

@@ -40,6 +40,16 @@ def load(name: str) -> tuple[Any, np.ndarray]:
     return X, y
 
 
+def split(name: str) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+    """(X, y, X_test, y_test): by the set's own split, or else with the last fifth held out."""
+    (X, y), source = load(name), name.partition(":")[0]
+    held = np.arange(len(y)) >= 0.8 * len(y)
+    if source not in SYNTHETIC:
+        with np.load(data_folder() / "sets" / f"{source}.npz") as file:
+            held = file.get("is_test", held).astype(bool)
+    return X[~held], y[~held], X[held], y[held]
+
+
 def _stored(name: str) -> tuple[Any, np.ndarray]:
     with np.load(data_folder() / "sets" / f"{name}.npz") as file:
         if "X" in file:

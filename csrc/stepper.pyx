@@ -9,6 +9,7 @@ from fastlr._row cimport Row, read_distinct_row, read_row, require_width
 from fastlr.kernels.links cimport row_probabilities
 from fastlr.kernels.sgd cimport update
 from fastlr.kernels.sgd_state cimport STEPS, TOTAL_WEIGHT, Rule, State, score_row
+from fastlr.kernels.sgd_visit cimport Visit
 
 include "arrays.pxi"
 
@@ -71,10 +72,9 @@ cdef class Stepper:
             self.bind()
         cdef double* clock = self.state.clock
         cdef double mean = (clock[TOTAL_WEIGHT] + weight) / (clock[STEPS] + 1.0)
-        if not update(
-            row.values, row.columns, 0, row.count, target, weight, mean, self.rule, self.state
-        )[0]:
-            raise Diverged.at("on this row", self.descent.rule)
+        cdef Visit visit = Visit(0, row.count, 0, 0, 0, 0, target, weight / mean)
+        if not update(row.values, row.columns, visit, mean, self.rule, self.state)[0]:
+            raise Diverged.at("on this row", self.rule.rate)
         return True
 
     def scores(self, x, bint as_probabilities):

@@ -3,7 +3,6 @@
 import time
 import warnings
 from dataclasses import fields
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -31,7 +30,7 @@ from fastlr.training.sgd import Epochs, run_epochs
 class OnlineModel(LinearModel):
     """The truth is `_learner`, from which `_model` is read when it is needed.
 
-    After coefficients are set by hand there is only `_model`, until training goes on from it.
+    After coefficients are set by hand there is only `_given`, until training goes on from it.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -49,7 +48,8 @@ class OnlineModel(LinearModel):
         "average": [Interval(Integral, 0, None, closed="left"), "boolean"],
         **{name: ["boolean"] for name in ("early_stopping", "shuffle", "warm_start", "grow")},
     }
-    _rebuilt = ("_model", "_learner", "_stepper")
+    _rebuilt = ("_given", "_learner", "_stepper")
+    _given: Model
     _learner: Learner | None = None
     _stepper: Stepper | None = None
     loss: str
@@ -67,35 +67,30 @@ class OnlineModel(LinearModel):
         super().__setattr__(name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._learner is not None or super().__sklearn_is_fitted__()
+        return self._learner is not None or "_given" in vars(self)
 
-    @cached_property
-    def _model(self) -> Model:  # type: ignore[override]
-        if self._learner is None:
-            raise AttributeError("_model")
-        model = self._learner.model(self.backend, self.n_jobs)
-        # A change to these arrays could not reach the learner, so it is refused.
-        model.weights.setflags(write=False)
-        model.offsets.setflags(write=False)
-        return model
+    @property
+    def _model(self) -> Model:
+        return self._learner.model(self.backend, self.n_jobs) if self._learner else self._given
+
+    @_model.setter
+    def _model(self, model: Model) -> None:
+        self._given, self._learner = model, None
 
     def _fitted(self) -> Model:
         return GrowingModel.of(super()._fitted()) if self.grow else super()._fitted()
-
-    def _assign(self, **fields: Any) -> None:
-        super()._assign(**fields)
-        self._learner = None
 
     def _export_learner(self) -> State | None:
         return None if self._learner is None else self._learner.export()
 
     def _import_learner(self, learner: State) -> None:
-        self._learner = restored = Learner.restore(learner, self._model.encoding)
+        restored = Learner.restore(learner, self._model.encoding)
         if restored.descent.width != len(self._model.weights) or not np.array_equal(
             np.asarray(restored.classes), np.asarray(self._model.classes_)
         ):
             raise ValueError("SGD's state does not belong to its model")
-        del self._model
+        self._learner = restored
+        del self._given
 
     @property
     def t_(self) -> float:
@@ -135,9 +130,10 @@ class OnlineModel(LinearModel):
         stepper, learner = self._stepper, self._learner
         if learner is not None and learner.encoding is not None:
             x = encoded_row(x, learner.encoding)
-        if stepper is None or not stepper.learn(x, y):
+        if learner is not None and stepper is not None and stepper.learn(x, y):
+            learner.snapshot = None
+        else:
             self._learn_slowly(x, y)
-        self.__dict__.pop("_model", None)
         return self
 
     def _learn_slowly(self, x: Any, y: Any) -> None:
@@ -176,9 +172,7 @@ class OnlineModel(LinearModel):
             matrix, encoding = training_matrix(X, self.backend, self.n_jobs, declared=True)
             first = self._first_classes(classes)
             learner = Learner(settings, matrix.shape[1], first, self._seed(), encoding)
-        if self._learner is not None:  # It changes in place, even if a step then diverges.
-            self.__dict__.pop("_model", None)
-            self._stepper = None
+        self._stepper = None  # The learner may grow, even if a step then diverges.
         learner.adopt(settings)
         loss = learner.learn(
             matrix, y, sample_weight, class_weight, self.shuffle, self.grow, classes
@@ -218,7 +212,7 @@ class OnlineModel(LinearModel):
         return learner
 
     def _adopt(self, learner: Learner, history: list[dict[str, Any]]) -> Self:
-        self.__dict__.pop("_model", None)
+        self.__dict__.pop("_given", None)
         self.__dict__.update(
             _learner=learner, _stepper=None, history_=history, n_iter_=len(history)
         )

@@ -9,9 +9,9 @@ from sklearn.utils._param_validation import StrOptions
 
 from fastlr.data.matrix import FloatArray
 from fastlr.data.targets import as_labels, encode_labels
+from fastlr.data.weights import LOSSES
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.online import OnlineModel
-from fastlr.solvers.sgd import LOSSES
 from fastlr.training.online import distinct
 
 # A third of scikit-learn's, which underfits tf-idf rows. Much less overfits crossed categories.

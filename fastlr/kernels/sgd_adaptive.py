@@ -12,8 +12,9 @@ A feature's outputs share one stiffness. Last, the step is damped as an implicit
 which keeps squared error stable.
 """
 
-from fastlr.kernels.intrinsics import at, fabs, index, isfinite, sqrt, value_at
+from fastlr.kernels.intrinsics import at, fabs, index, isfinite, prefetch, sqrt, value_at
 from fastlr.kernels.sgd_state import STEPS, TINY, Rule, State, current_intercept, shrunk
+from fastlr.kernels.sgd_visit import Visit, load_beside, load_columns, load_values
 from fastlr.kernels.slopes import SQUARED_ERROR, row_slopes
 from fastlr.kernels.types import Indices, Values, Vector
 
@@ -63,17 +64,11 @@ def stiffen(
 
 
 def adaptive_step(
-    values: Values,
-    columns: Indices,
-    start: int,
-    stop: int,
-    target: float,
-    weight: float,
-    rule: Rule,
-    state: State,
+    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State
 ) -> tuple[bool, float]:
     """Returns whether the step was finite, and so was taken, and the loss before it."""
     outputs, scores, bias = state.outputs, state.scores, state.bias
+    start, stop, weight = visit.start, visit.stop, visit.weight
     ridge, lasso = rule.l2 * state.clock[STEPS] + TINY, rule.l1 * state.clock[STEPS]
     for c in range(outputs):
         scores[c] = current_intercept(rule, state, c)
@@ -82,6 +77,7 @@ def adaptive_step(
     squared_norm = 1.0
     score = 0.0
     for k in range(start, stop):
+        prefetch(values, min(visit.later + 2 * (k - start), visit.later_stop))
         value, line = value_at(values, k), at(state.table, index(columns[k]) * (outputs + 2))
         if fabs(value) > line[outputs + 1]:
             if fabs(value) > LARGEST_VALUE:
@@ -97,7 +93,9 @@ def adaptive_step(
             for c in range(outputs):
                 scores[c] += share * shrunk(line[c], lasso)
     scores[0] += score
-    loss, curvature, steepness = row_slopes(rule.loss, target, scores, outputs)
+    load_values(values, visit.later + 2 * (stop - start), visit.later_stop + 7)
+    load_columns(columns, visit.later, visit.later_stop)
+    loss, curvature, steepness = row_slopes(rule.loss, visit.target, scores, outputs)
     if not isfinite(loss):
         return False, loss
 
@@ -110,11 +108,13 @@ def adaptive_step(
     if outputs == 1:
         slope = scores[0]
         for k in range(start, stop):
+            load_beside(columns, visit, k, state.table, 3)
             value, line = value_at(values, k), at(state.table, index(columns[k]) * 3)
             follow = stiffen(line, 1, fabs(value), pull, bend, ridge)
             line[0] += follow * shrunk(line[0], lasso) - value * slope
     else:
         for k in range(start, stop):
+            load_beside(columns, visit, k, state.table, outputs + 2)
             value, line = value_at(values, k), at(state.table, index(columns[k]) * (outputs + 2))
             follow = stiffen(line, outputs, fabs(value), pull, bend, ridge)
             for c in range(outputs):

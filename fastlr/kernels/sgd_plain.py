@@ -6,12 +6,13 @@ The weights are kept as scale x table, so that L2 costs one multiplication a ste
 "Stochastic gradient descent tricks", 2012).
 """
 
-from fastlr.kernels.intrinsics import isfinite, power, value_at
+from fastlr.kernels.intrinsics import at, index, isfinite, power, prefetch, value_at
 from fastlr.kernels.losses import sigmoid
-from fastlr.kernels.rows import block_add, block_dot, row_add, row_dot
+from fastlr.kernels.rows import add_scaled, block_dot, row_add, row_dot
 from fastlr.kernels.sgd_state import ACCRUED, SCALE, STEPS, Rule, State, fold
+from fastlr.kernels.sgd_visit import Visit, load_beside, load_columns, load_lines, load_values
 from fastlr.kernels.slopes import row_slopes
-from fastlr.kernels.types import Indices, Values, Vector
+from fastlr.kernels.types import Indices, Reals, Values, Vector
 
 # Below this the scale is folded into the table, which costs a pass over the model.
 SMALLEST_SCALE = 1e-100
@@ -26,7 +27,7 @@ def row_sgd_step(
     stop: int,
     weights: Vector,
     label: float,
-    learning_rate: float,
+    rate: float,
 ) -> float:
     """One log-loss update on a CSR row. Returns the probability of class 1 before it.
 
@@ -34,52 +35,66 @@ def row_sgd_step(
     """
     probability = sigmoid(row_dot(values, columns, start, stop, weights))
     miss = (1.0 if label > 0.0 else 0.0) - probability
-    row_add(values, columns, start, stop, weights, learning_rate * miss)
+    row_add(values, columns, start, stop, weights, rate * miss)
     return probability
 
 
 def squared_norm(values: Values, start: int, stop: int) -> float:
-    a = b = c = d = 0.0
-    k = start
-    while k + 4 <= stop:
-        a += value_at(values, k) * value_at(values, k)
-        b += value_at(values, k + 1) * value_at(values, k + 1)
-        c += value_at(values, k + 2) * value_at(values, k + 2)
-        d += value_at(values, k + 3) * value_at(values, k + 3)
+    total = 0.0
+    for k in range(start, stop):
+        total += value_at(values, k) * value_at(values, k)
+    return total
+
+
+def dot_and_norm(
+    values: Values, columns: Indices, visit: Visit, weights: Reals
+) -> tuple[float, float]:
+    """The row's product with the weights, and with itself. A later row's values load meanwhile."""
+    a = b = squares = more_squares = 0.0
+    k, later = visit.start, visit.later
+    while k + 4 <= visit.stop:
+        prefetch(values, min(later, visit.later_stop))
+        p, q = value_at(values, k), value_at(values, k + 1)
+        r, s = value_at(values, k + 2), value_at(values, k + 3)
+        a += p * weights[columns[k]] + q * weights[columns[k + 1]]
+        b += r * weights[columns[k + 2]] + s * weights[columns[k + 3]]
+        squares += p * p + q * q
+        more_squares += r * r + s * s
         k += 4
-    while k < stop:
-        a += value_at(values, k) * value_at(values, k)
+        later += 8
+    while k < visit.stop:
+        a += value_at(values, k) * weights[columns[k]]
+        squares += value_at(values, k) * value_at(values, k)
         k += 1
-    return (a + b) + (c + d)
+    load_values(values, later, visit.later_stop + 7)
+    return a + b, squares + more_squares
 
 
 def plain_step(
-    values: Values,
-    columns: Indices,
-    start: int,
-    stop: int,
-    target: float,
-    weight: float,
-    rule: Rule,
-    state: State,
+    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State
 ) -> tuple[bool, float]:
     """Returns whether the step was finite, and so was taken, and the loss before it."""
     outputs, scores, clock = state.outputs, state.scores, state.clock
+    start, stop = visit.start, visit.stop
+    squares = 0.0
     if outputs == 1:
-        scores[0] = row_dot(values, columns, start, stop, state.table)
+        scores[0], squares = dot_and_norm(values, columns, visit, state.table)
     else:
+        load_values(values, visit.later, visit.later_stop + 7)
+        squares = squared_norm(values, start, stop)
         for c in range(outputs):
             scores[c] = 0.0
         block_dot(values, columns, start, stop, state.table, outputs, scores)
+    load_columns(columns, visit.later, visit.later_stop)
     for c in range(outputs):
         scores[c] = clock[SCALE] * scores[c] + state.bias[c]
-    loss, _, steepness = row_slopes(rule.loss, target, scores, outputs)
+    loss, _, steepness = row_slopes(rule.loss, visit.target, scores, outputs)
 
     slowing = 1.0 + rule.decay * clock[STEPS]
     rate = rule.rate / (slowing if rule.exponent == 1.0 else power(slowing, rule.exponent))
-    step = rate * weight
+    step = rate * visit.weight
     # A change whose square is finite is far too small to make any weight overflow.
-    if not isfinite(loss + step * step * steepness * (1.0 + squared_norm(values, start, stop))):
+    if not isfinite(loss + step * step * steepness * (1.0 + squares)):
         return False, loss
 
     clock[SCALE] *= max(1.0 - rate * rule.l2, 0.0)
@@ -91,8 +106,12 @@ def plain_step(
         scores[c] *= -step / clock[SCALE]
     if outputs == 1:
         row_add(values, columns, start, stop, state.table, scores[0])
+        load_lines(columns, visit.near, visit.near_stop, state.table, 1)
     else:
-        block_add(values, columns, start, stop, state.table, outputs, scores)
+        for k in range(start, stop):
+            load_beside(columns, visit, k, state.table, outputs)
+            line = at(state.table, index(columns[k]) * outputs)
+            add_scaled(line, value_at(values, k), scores, outputs)
     if rule.l1 > 0.0:
         clock[ACCRUED] += rate * rule.l1 / clock[SCALE]
     return True, loss

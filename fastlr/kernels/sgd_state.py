@@ -24,14 +24,14 @@ class Rule(NamedTuple):
     """A plain step's size is rate / (1 + decay * steps)^exponent. `average` is 0 for none."""
 
     loss: int
-    adaptive: bool
-    rate: float
-    decay: float
-    exponent: float
-    l1: float
-    l2: float
-    fit_intercept: bool
-    average: int
+    adaptive: bool = False
+    rate: float = 0.0
+    decay: float = 0.0
+    exponent: float = 1.0
+    l1: float = 0.0
+    l2: float = 0.0
+    fit_intercept: bool = False
+    average: int = 0
 
 
 class State(NamedTuple):

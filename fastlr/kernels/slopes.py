@@ -1,6 +1,6 @@
 """Each loss's derivative by the scores: all that a gradient step needs to know about it."""
 
-from fastlr.kernels.intrinsics import at, index, log1p
+from fastlr.kernels.intrinsics import at, log1p, whole
 from fastlr.kernels.losses import sigmoid, softmax, softplus
 from fastlr.kernels.types import Reals, Vector, entry
 
@@ -22,7 +22,7 @@ def row_slopes(
     """
     if outputs > 1:
         if kind == LOG_LOSS:
-            return softmax_slopes(index(int(target)), scores, outputs)
+            return softmax_slopes(whole(target), scores, outputs)
         squares = largest = 0.0
         for c in range(outputs):
             scores[c] -= 1.0 if c == target else -1.0

@@ -15,14 +15,10 @@ import numpy as np
 from fastlr.backends import Backend
 from fastlr.data.matrix import FloatArray, IntArray, Matrix, outputs_of
 from fastlr.data.memory import require_model_fits
+from fastlr.data.weights import LOSSES
 from fastlr.kernels import sgd, sgd_adaptive, sgd_state, slopes
 from fastlr.kernels.sgd_state import SCALE, STEPS, TOTAL_WEIGHT, Rule, State
 
-LOSSES = {
-    "log_loss": slopes.LOG_LOSS,
-    "squared_error": slopes.SQUARED_ERROR,
-    "sigmoid_squared": slopes.SIGMOID_SQUARED,
-}
 PENALTIES = ("l2", "l1", "elasticnet", None)
 SCHEDULES = ("auto", "constant", "invscaling", "optimal")
 # A stream's tables grow by this factor: more copies less often, and leaves more unused.
@@ -62,7 +58,9 @@ class Settings:
         share = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         strength = self.alpha if self.penalty else 0.0
         rate, decay, exponent = self.eta0, 0.0, 1.0
-        if self.learning_rate == "invscaling":
+        if self.learning_rate == "auto":
+            rate = 0.0
+        elif self.learning_rate == "invscaling":
             decay, exponent = 1.0, self.power_t
         elif self.learning_rate == "optimal":  # Bottou's 1 / (alpha (t0 + t)), as in scikit-learn.
             rate, decay = self.alpha**-0.25, self.alpha**0.75
@@ -83,11 +81,12 @@ class Diverged(ValueError, FloatingPointError):
     """The steps are too large for the data."""
 
     @classmethod
-    def at(cls, place: str, rule: Rule) -> Self:
-        if rule.adaptive:
+    def at(cls, place: str, rate: float) -> Self:
+        """`rate` is 0 for adaptive steps."""
+        if not rate:
             return cls(f"SGD diverged {place}: X or y holds values too large to square; scale them")
         return cls(
-            f"SGD diverged {place}: the step size {rule.rate:g} is too large for this data; lower "
+            f"SGD diverged {place}: the step size {rate:g} is too large for this data; lower "
             "it (eta0, or the learning_rate of a single call), or scale the columns"
         )
 
@@ -204,14 +203,17 @@ class Descent:
         targets: FloatArray,
         weights: FloatArray | None = None,
         advance: Callable[[int], None] | None = None,
+        mean_weight: float | None = None,
     ) -> float:
         """Take a step on each of these rows, and return the mean of their losses before it.
 
         X is checked and no wider than the model, targets suit the loss, and the weights of these
-        rows are positive. `advance` is told of the rows as they are done.
+        rows are positive. `advance` is told of the rows as they are done. Weights are divided by
+        `mean_weight`, by default that of every row so far and of these.
         """
         total = len(order) if weights is None else weights[order].sum()
-        mean_weight = (self.clock[TOTAL_WEIGHT] + total) / max(1, self.steps + len(order))
+        if mean_weight is None:
+            mean_weight = (self.clock[TOTAL_WEIGHT] + total) / max(1, self.steps + len(order))
         run_rows, state, loss = X.backend(sgd.run_rows), self.state(), 0.0
         for csr, places, rows in X.in_order(order, 1 + self.outputs):
             shares = np.ones(len(rows)) if weights is None else weights[rows]
@@ -219,7 +221,7 @@ class Descent:
                 csr, places, len(rows), targets[rows], shares, mean_weight, self.rule, state
             )
             if done < len(rows):
-                raise Diverged.at(f"at row {rows[done]}", self.rule)
+                raise Diverged.at(f"at row {rows[done]}", self.rule.rate)
             loss += part
             if advance:
                 advance(len(rows))

@@ -1,6 +1,6 @@
 """A model that learns from one batch or one row at a time, and can grow as they come."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +52,8 @@ class Learner:
         self.settings, self.classes, self.encoding = settings, classes, encoding
         self.descent = Descent(settings.rule(), features, _outputs(settings, classes))
         self.generator = np.random.default_rng(seed)
+        # What `model` last gave. Whoever then steps `descent` must clear it.
+        self.snapshot: Model | None = None
 
     def export(self) -> dict[str, Any]:
         """Everything but the encoding, as arrays and JSON values. The arrays are not copies."""
@@ -97,18 +99,22 @@ class Learner:
         _outputs(settings, self.classes)
         if not self.descent.suits(rule):
             self.descent = Descent.starting_at(rule, *self.descent.coefficients(load_backend()))
-        self.settings, self.descent.rule = settings, rule
+        self.settings, self.descent.rule, self.snapshot = settings, rule, None
 
     def model(self, backend: str | None = None, n_jobs: int | None = None) -> Model:
-        """The model as it stands, in new arrays."""
-        weights, offsets = self.descent.coefficients(load_backend(backend))
-        probabilistic = self.settings.loss != "squared_error"
-        model = Model(weights, offsets, self.classes, probabilistic, backend, n_jobs, self.encoding)
-        if self.classes is None:
-            return replace(model, weights=weights[:, 0])
-        if len(self.classes) == 1:
-            return replace(model, weights=np.zeros_like(weights), offsets=np.array([CERTAIN]))
-        return model
+        """The model as it stands, in read-only arrays: no change to them would be learnt."""
+        if self.snapshot is None:
+            weights, offsets = self.descent.coefficients(load_backend(backend))
+            if self.classes is None:
+                weights = weights[:, 0]
+            elif len(self.classes) == 1:
+                weights[:], offsets[:] = 0.0, CERTAIN
+            weights.flags.writeable = offsets.flags.writeable = False
+            probabilistic = self.settings.loss != "squared_error"
+            self.snapshot = Model(
+                weights, offsets, self.classes, probabilistic, backend, n_jobs, self.encoding
+            )
+        return self.snapshot
 
     def learn(
         self,
@@ -138,7 +144,7 @@ class Learner:
         declared: Any = None,
     ) -> tuple[FloatArray, FloatArray | None]:
         """The targets and weights of a batch. Only when all is checked does the model grow."""
-        rows, width = X.shape
+        (rows, width), self.snapshot = X.shape, None
         if not grow:
             require_width(width, self.descent.width)
         weights = None if sample_weight is None else as_sample_weight(sample_weight, rows, True)

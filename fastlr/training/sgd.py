@@ -54,7 +54,7 @@ def run_epochs(
             report = partial(advance, **history[-1]) if history else advance
             loss = descent.run(X, learner.ordered(rows, epochs.shuffle), targets, weights, report)
             if loss > ceiling:
-                raise Diverged.at(f"in epoch {epoch}, whose loss was {loss:.3g}", descent.rule)
+                raise Diverged.at(f"in epoch {epoch}, whose loss was {loss:.3g}", descent.rule.rate)
             record = {"epoch": epoch, "loss": loss}
             if epochs.early_stopping:
                 loss = record["validation_loss"] = _loss(learner, *validation)

@@ -1,0 +1,180 @@
+import copy
+import doctest
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime
+
+import fastlr
+from fastlr import SparseVector, _row, _row_calls, reference
+
+RNG = np.random.default_rng(0)
+A = RNG.normal(size=(20, 7)) * (RNG.random((20, 7)) < 0.7)
+A[3] = 0
+ROWS = [{j: value for j, value in enumerate(row.tolist()) if value} for row in A]
+SIGNS = RNG.choice([-1, 1], 20)
+PROBLEMS = {
+    "0/1": ("log_loss", (SIGNS + 1) // 2, RNG.normal(size=7)),
+    "-1/+1": ("log_loss", SIGNS, RNG.normal(size=7)),
+    "squared": ("squared_error", RNG.normal(size=20), RNG.normal(size=7)),
+    "sigmoid": ("sigmoid_squared", SIGNS, RNG.normal(size=7)),
+    "softmax": ("log_loss", RNG.integers(0, 3, 20), RNG.normal(size=(3, 7))),
+}
+WEIGHTS = {
+    "array": np.array,
+    "fortran": lambda w: np.array(w, order="F"),
+    "strided": lambda w: np.repeat(w, 2, axis=-1)[..., ::2],
+    "float32": lambda w: w.astype(np.float32),
+    "list": np.ndarray.tolist,
+}
+
+
+@pytest.fixture
+def ops(backend):
+    return fastlr.get_backend(backend)
+
+
+def test_the_worked_example(ops):
+    X, y, w = np.array([[1, 2, 1], [1, 1, -1], [1, -2, 1]]), [1, 1, 0], np.array([-2.0, 2, 1])
+    assert ops.loss(X, y, w) == pytest.approx(0.4561881, abs=1e-7)
+    assert_allclose(ops.gradient(X[:1], [1], w), [-0.0474259, -0.0948517, -0.0474259], atol=1e-7)
+    assert ops.sgd_step({0: 1, 1: 1, 2: -1}, 1, w, 1.0) == pytest.approx(0.2689414, abs=1e-7)
+    assert_allclose(w, [-1.2689414, 2.7310586, 0.2689414], atol=1e-7)
+    assert ops.loss(X, y, w) == pytest.approx(0.0926328, abs=1e-7)
+    assert reference.sigmoid(ops.dot([1, 3, 4], w)) == pytest.approx(0.9996646, abs=1e-7)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+@pytest.mark.parametrize("form", WEIGHTS)
+def test_losses_and_updates_match_the_reference(ops, problem, form):
+    kind, y, start = PROBLEMS[problem]
+    X, w = sp.csr_array(A), WEIGHTS[form](start)
+    plain, close = np.array(w).tolist(), {"atol": 1e-5 if form == "float32" else 1e-12}
+    assert_allclose(ops.loss(X, y, w, kind), reference.loss(ROWS, y, plain, kind))
+    assert_allclose(ops.gradient(A, y, w, kind), reference.gradient(ROWS, y, plain, kind))
+    for x, label in zip(ROWS[:5], y, strict=False):
+        prediction = reference.sgd_step(x, label, plain, 0.05, kind)
+        assert_allclose(ops.sgd_step(x, label, w, 0.05, kind), prediction, **close)
+    for matrix, order in [(X, None), (A, [5, 2, 2, 19])]:
+        assert ops.sgd_epoch(matrix, y, w, 0.05, kind, order) is w
+        reference.sgd_epoch(ROWS, y, plain, 0.05, kind, order)
+    assert ops.gradient_descent(X, y, w, 0.1, 3, kind) is w
+    assert_allclose(w, reference.gradient_descent(ROWS, y, plain, 0.1, 3, kind), **close)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_the_gradient_matches_finite_differences(problem):
+    kind, y, w = PROBLEMS[problem]
+    estimate = approx_fprime(w.ravel(), lambda v: fastlr.loss(A, y, v.reshape(w.shape), kind))
+    assert_allclose(fastlr.gradient(A, y, w, kind).ravel(), estimate, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", WEIGHTS)
+@pytest.mark.parametrize("count", [0, 9, 900])
+def test_vector_algebra_sums_unsorted_and_repeated_indices(ops, form, count):
+    rng = np.random.default_rng(1)
+    columns, values = rng.integers(0, count + 1, count), rng.normal(size=count)
+    x = sp.csr_array((values, columns, [0, count]), (1, count + 1))
+    dense = np.bincount(columns, values, count + 1)
+    for row in (x, SparseVector(columns, values), dict(enumerate(dense))):
+        w = WEIGHTS[form](rng.normal(size=count + 1))
+        before = np.array(w, dtype=float)
+        products = ops.sparse_dot(row, w), ops.dot(w, row), ops.dot(dense.tolist(), w)
+        assert_allclose(products, dense @ before)
+        assert ops.sparse_sub(row, ops.sparse_add(row, w, 3.0)) is w
+        assert_allclose(w, before + 2 * dense, atol=1e-5)
+
+
+@pytest.mark.parametrize("values", [np.float32, np.float64, bool])
+@pytest.mark.parametrize("indices", [np.int32, np.int64])
+def test_every_layout_gives_the_same_products_and_steps(values, indices):
+    X = sp.csr_array(A.astype(values))
+    X.indices, X.indptr = X.indices.astype(indices), X.indptr.astype(indices)
+    dense, W, python = (
+        X.toarray().astype(float),
+        PROBLEMS["softmax"][2],
+        fastlr.get_backend("python"),
+    )
+    assert_allclose(fastlr.matvec(X, W), dense @ W.T)
+    assert_allclose(fastlr.rmatvec(X, SIGNS), dense.T @ SIGNS)
+    expected = python.sgd_epoch(dense, SIGNS, np.zeros(7), 0.1)
+    assert_allclose(fastlr.sgd_epoch(X, SIGNS, np.zeros(7), 0.1), expected)
+
+
+def test_one_hot_follows_the_classes_given():
+    labels = [1, 3, 1, 4, 4]
+    for classes in (None, [1, 2, 3, 4], [4, 3, 1]):
+        assert_array_equal(fastlr.one_hot(labels, classes), reference.one_hot(labels, classes))
+    with pytest.raises(ValueError, match="unknown label 4 in row 3"):
+        fastlr.one_hot(labels, [1, 3])
+
+
+EYE = sp.csr_array(np.eye(3))
+BAD_CALLS = {
+    "index 3": lambda w: fastlr.sparse_add({0: 1.0, 3: 1.0}, w),
+    "negative": lambda w: fastlr.sgd_step({0: 1.0, -1: 1.0}, 1, w, 0.1),
+    "NaN at index 1": lambda w: fastlr.sparse_sub({0: 1.0, 1: np.nan}, w),
+    "scale": lambda w: fastlr.sparse_add({0: 1.0}, w, np.inf),
+    "label 2;": lambda w: fastlr.sgd_step({0: 1.0}, 2, w, 0.1),
+    "label 'a'": lambda w: fastlr.sgd_step({0: 1.0}, "a", w, 0.1),
+    "label 0 in row 2": lambda w: fastlr.sgd_epoch(EYE, [1, -1, 0], w, 0.1),
+    "inconsistent": lambda w: fastlr.sgd_epoch(EYE, [1, 0], w, 0.1),
+    "order has the row 3": lambda w: fastlr.sgd_epoch(EYE, [1, 0, 1], w, 0.1, order=[0, 3]),
+    "infinity in row 2": lambda w: fastlr.sgd_epoch(np.diag([1, 1, np.inf]), [1, 0, 1], w, 0.1),
+    "4 features": lambda w: fastlr.gradient_descent(np.eye(4), [1, 0, 1, 0], w, 0.1, 1),
+    "learning_rate is nan": lambda w: fastlr.sgd_step({0: 1.0}, 1, w, np.nan),
+    "kind is 'hinge'": lambda w: fastlr.sgd_step({0: 1.0}, 1, w, 0.1, "hinge"),
+    "diverged": lambda w: fastlr.sgd_step({0: 1e300}, 0, w, 1e10),
+    "one length": lambda w: fastlr.dot([1.0], w),
+}
+
+
+@pytest.mark.parametrize("message", BAD_CALLS)
+@pytest.mark.parametrize("form", ["array", "list"])
+def test_bad_input_is_named_before_any_weight_is_written(message, form):
+    w = WEIGHTS[form](np.ones(3))
+    with pytest.raises(ValueError, match=message):
+        BAD_CALLS[message](w)
+    assert_array_equal(w, 1)
+
+
+@pytest.mark.parametrize(
+    ("w", "message"),
+    [
+        (np.frombuffer(bytes(24)), "read-only"),
+        (np.zeros(3, int), "integer"),
+        ((0.0, 0.0, 0.0), "tuple"),
+        ([np.nan, 0, 0], r"w contains NaN at \[0\]"),
+    ],
+)
+def test_weights_that_cannot_be_updated_are_refused(w, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fastlr.sgd_step({0: 1.0}, 1, w, 0.1)
+    with pytest.raises((TypeError, ValueError), match=message):
+        fastlr.sgd_epoch(EYE, [1, 0, 1], w, 0.1)
+
+
+@pytest.mark.parametrize("form", ["array", "list"])
+def test_a_diverging_call_stops_at_the_last_finite_row_and_names_it(ops, form):
+    X, y, w = np.full((200, 1), 100.0), np.ones(200), WEIGHTS[form](np.zeros(1))
+    with pytest.raises(ValueError, match=r"diverged at row \d+: the step size 1 ") as caught:
+        ops.sgd_epoch(X, y, w, 1.0, "squared_error")
+    row = int(str(caught.value).split()[4].rstrip(":"))
+    assert_allclose(w, reference.sgd_epoch([{0: 100.0}] * row, y, [0.0], 1.0, "squared_error"))
+    before = copy.copy(w)
+    with pytest.raises(ValueError, match="diverged at step 1"):
+        ops.gradient_descent(X, y, w, 1.0, 5, "squared_error")
+    assert_array_equal(w, before)
+
+
+def test_show_config_names_the_backend(capsys):
+    fastlr.show_config()
+    assert f"backend: {fastlr.get_backend().name}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", [_row, _row_calls])
+def test_the_compiled_docstrings_examples_run(module):
+    failed, tried = doctest.testmod(module)
+    assert tried > failed == 0
