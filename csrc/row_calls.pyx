@@ -14,15 +14,22 @@ from fastlr.solvers.sgd import Diverged
 cimport cython
 cimport numpy as cnp
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_GetItem
 from libc.math cimport floor, isfinite
 from libc.stdint cimport int64_t
 
 from fastlr._row cimport STACK_ENTRIES, Row, read_distinct_row, read_row, require_width
 from fastlr.kernels.one_row cimport add, multiply, step
+from fastlr.kernels.rows cimport row_dot
 from fastlr.kernels.slopes cimport LOG_LOSS, SQUARED_ERROR
 from fastlr.kernels.types cimport Csr_float64_int64
 
 cnp.import_array()
+
+cdef extern from "Python.h":
+    bint is_float "PyFloat_CheckExact"(PyObject*)
+    double float_of "PyFloat_AS_DOUBLE"(PyObject*)
 
 cdef object PLACES = np.arange(STACK_ENTRIES, dtype=np.int64)
 
@@ -57,14 +64,19 @@ cdef inline bint is_plain(object array, bint writable) noexcept:
     )
 
 
-cdef inline double element(list line, Py_ssize_t k) except? -1:
-    # Converting one element can run Python code, which could shorten the list.
-    if k >= PyList_GET_SIZE(line):
-        raise ValueError(f"w has no element {k}; its rows must be of one length")
-    if type(<object>PyList_GET_ITEM(line, k)) is float:
-        return <object>PyList_GET_ITEM(line, k)
-    item = line[k]
-    return item
+cdef inline int pick(
+    list line, const int64_t* places, Py_ssize_t count, double* out, Py_ssize_t stride
+) except -1:
+    """Convert the list's elements at `places`, or with NULL its first `count`."""
+    cdef Py_ssize_t k, place
+    for k in range(count):
+        place = places[k] if places else k
+        # Converting any other type can run Python code, which could shorten the list.
+        if place < PyList_GET_SIZE(line) and is_float(PyList_GET_ITEM(line, place)):
+            out[k * stride] = float_of(PyList_GET_ITEM(line, place))
+        else:
+            out[k * stride] = PySequence_GetItem(line, place)
+    return 0
 
 
 cdef object columns_of(Meeting* m):
@@ -77,7 +89,7 @@ cdef object copy_of(const double* source, cnp.npy_intp count):
 
 
 cdef object meet(Meeting* m, object x, object w, bint writes, bint compiled):
-    """Fill in `m`. Returns what must be kept while it is used, the copy last if it is an array."""
+    """Fill in `m`. Returns what must be kept while it is used; for a copy, see `operands`."""
     owner = read_row(x, &m.row)
     m.outputs, m.nested, m.copied = 1, False, not (compiled and is_plain(w, writes))
     if m.copied:
@@ -95,7 +107,7 @@ cdef object meet(Meeting* m, object x, object w, bint writes, bint compiled):
 
 
 cdef object gather(Meeting* m, object w, bint writes, bint compiled):
-    cdef Py_ssize_t c, k
+    cdef Py_ssize_t c
     cdef list line
     if type(w) is not list:
         array = checked_weights(w, writes)
@@ -113,8 +125,7 @@ cdef object gather(Meeting* m, object w, bint writes, bint compiled):
     for c in range(m.outputs):
         line = w[c] if m.nested else w
         require_width(&m.row, len(line))
-        for k in range(m.row.count):
-            m.weights[k * m.outputs + c] = element(line, m.row.columns[k])
+        pick(line, m.row.columns, m.row.count, m.weights + c, m.outputs)
     return copy
 
 
@@ -138,13 +149,11 @@ cdef tuple operands(Meeting* m, tuple owner):
 
 
 cdef cnp.ndarray dense(object source, str name):
-    cdef Py_ssize_t k
     if type(source) is list and not (source and type(source[0]) is list):
         array = empty(len(source))
-        for k in range(len(array)):
-            data_of(array)[k] = element(<list>source, k)
+        pick(<list>source, NULL, len(array), data_of(array), 1)
         return array
-    return source if is_plain(source, False) else as_numbers(source, name).astype(np.float64)
+    return source if is_plain(source, False) else np.array(as_numbers(source, name), np.float64)
 
 
 cdef inline bint is_sparse_vector(object x) except -1:
@@ -185,7 +194,12 @@ cdef class RowCalls:
             raise ValueError(
                 f"a and b must be vectors of one length, not {np.shape(left)} and {np.shape(right)}"
             )
-        cdef double product = np.vdot(left, right)
+        cdef Py_ssize_t count = cnp.PyArray_SIZE(left)
+        cdef double product
+        if count <= STACK_ENTRIES:  # Too short to repay a call to BLAS.
+            product = row_dot(data_of(left), <int64_t*>data_of(PLACES), 0, count, data_of(right))
+        else:
+            product = np.vdot(left, right)
         if not isfinite(product):
             require_finite(left, "a")
             require_finite(right, "b")

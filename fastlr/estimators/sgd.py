@@ -134,16 +134,15 @@ class SGDClassifier(OnlineModel, LinearClassifier):
         learner = self._learner
         if learner is None or learner.classes is None:
             return super().predict_one(x)
-        return learner.classes[self._shares(learner, x).argmax()]
+        scores = self._scores_of(learner, x, False)
+        best = int(scores.argmax()) if len(scores) > 1 else int(scores.item() > 0)
+        return learner.classes[min(best, len(learner.classes) - 1)]
 
     def predict_proba_one(self, x: Any) -> FloatArray:
         """`predict_proba` for one row, in any form that `predict_one` takes."""
         learner = self._learner
-        if learner is None or learner.settings.loss == "squared_error":
+        if learner is None or learner.classes is None or learner.settings.loss == "squared_error":
             return super().predict_proba_one(x)
-        return self._shares(learner, x)
-
-    def _shares(self, learner: Any, x: Any) -> FloatArray:
         probabilities = self._scores_of(learner, x, True)
         return probabilities if len(learner.classes) > 1 else np.ones(1)
 
