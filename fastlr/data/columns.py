@@ -54,17 +54,19 @@ def categories(column: Column) -> tuple[NDArray[Any], list[Level]]:
         return codes, [*map(as_level, distinct.tolist()), None]
     if column.dtype in (nw.Categorical, nw.Enum):
         column = column.cast(nw.String)
-    distinct = column.unique().drop_nulls().to_list()
+    found = column.unique().to_list()
+    distinct = [level for level in found if level is not None]
     if not distinct:
         return np.full(len(column), -1), [None]
-    coded = column.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=nw.Int32)
-    return coded.fill_null(-1).to_numpy(), [*map(as_level, distinct), None]
+    coded = column.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
+    coded = coded.fill_null(-1) if len(distinct) < len(found) else coded
+    return coded.to_numpy(), [*map(as_level, distinct), None]
 
 
 def declared_levels(column: Column) -> list[Level]:
     """The levels that the column's type lists, in its order."""
     if isinstance(column.dtype, nw.Enum):
         return [as_level(level) for level in column.dtype.categories]
-    if column.dtype == nw.Categorical and column.implementation.is_pandas_like():
-        return [as_level(level) for level in column.to_native().cat.categories.tolist()]
+    if column.implementation.is_pandas_like():
+        return [as_level(level) for level in getattr(column.to_native().dtype, "categories", ())]
     return []

@@ -1,6 +1,6 @@
 """How the columns of a data frame become the columns of a matrix."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -101,6 +101,12 @@ class Encoding:
                     f"{'numbers' if is_text else 'strings'} in fit; convert it to match"
                 )
         return place
+
+    def goes_by_position(self, given: Collection[Level]) -> bool:
+        """Whether to take a frame of numbers as an array: other names, and one side has none."""
+        if self.has_categories or set(given) == set(self.columns):
+            return False
+        return not all(any(isinstance(it, str) for it in side) for side in (given, self.columns))
 
     def require_columns(self, given: Iterable[Level]) -> None:
         """The same names in any order. The wording is scikit-learn's."""

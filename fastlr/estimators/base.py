@@ -245,4 +245,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def predict_proba_one(self, x: Any) -> FloatArray:
         """`predict_proba` for one row, in any form that `predict_one` takes."""
-        return self._fitted().predict_proba_one(x)
+        try:  # The call to `_fitted` would be a tenth of the time.
+            model = self._model
+        except AttributeError:
+            model = self._fitted()
+        return model.predict_proba_one(x)

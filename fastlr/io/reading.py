@@ -119,7 +119,7 @@ class Reader:
         span: tuple[int, int] | None = None,
         limit: str | None = None,
     ) -> None:
-        if not (is_path(source) or hasattr(source, "read")):
+        if not (is_path(source) or hasattr(source, "readline")):
             raise TypeError(f"path must be a path or a file object, not {type(source).__name__}")
         if n_features is None:
             n_features, limit = FEATURE_LIMIT, "the largest that fastlr reads"

@@ -1,6 +1,7 @@
 """Write a LIBSVM file, formatting its blocks on threads."""
 
 import io
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
@@ -18,6 +19,8 @@ from fastlr.io.streams import Source, compressor, in_order, is_path, late_progre
 
 # Entries formatted at a time: about a megabyte of text, which stays in the cache.
 BLOCK_ENTRIES = 1 << 16
+# Bytes compressed between chances for Ctrl-C. xz manages only a megabyte or two a second.
+COMPRESSED_BYTES = 1 << 15
 
 
 def dump_svmlight(
@@ -63,14 +66,18 @@ def dump_svmlight(
 
     with ExitStack() as stack:
         file: Any = path
+        step = sys.maxsize
         if is_path(path):
-            module, file = compressor(file), stack.enter_context(replacing(file))
-            file = stack.enter_context(module.open(file, "wb")) if module else file
+            file = stack.enter_context(replacing(path))
+            if module := compressor(path):
+                file, step = stack.enter_context(module.open(file, "wb")), COMPRESSED_BYTES
         reach = stack.enter_context(late_progress(verbose, name_of(path), len(labels), "row"))
         texts = in_order(formatted, _blocks(matrix, labels.ravel()), matrix.threads)
         done, is_text = 0, isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
         for text, rows in stack.enter_context(closing(texts)):
-            file.write(str(text.data, "ascii") if is_text else text.data)
+            for start in range(0, len(text), step):
+                piece = text[start : start + step].data
+                file.write(str(piece, "ascii") if is_text else piece)
             reach(done := done + rows)
 
 

@@ -95,7 +95,14 @@ def test_a_numeric_frame_is_not_copied():
     matrix, encoding = training_matrix(pd.DataFrame(array, columns=list("abc"), copy=False))
     assert np.shares_memory(matrix.array, array)
     assert encoding.feature_names.tolist() == list("abc")
-    assert training_matrix(pd.DataFrame(array))[1] is None
+
+
+def test_numbered_columns_go_by_their_numbers_or_else_by_position():
+    X = pd.DataFrame(np.arange(6.0).reshape(2, 3))
+    _, encoding = training_matrix(X)
+    assert encoding.feature_names is None
+    for twin in (X[[2, 0, 1]], X.add_prefix("x"), X.set_axis([7, 5, 6], axis=1)):
+        np.testing.assert_array_equal(dense(encoded_matrix(twin, encoding)), X)
 
 
 def test_a_sparse_frame_stays_sparse():
