@@ -13,26 +13,28 @@ INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     try:
-        options = parse(arguments)
-        importlib.import_module(f"fastlr.cli.{options.verb}").run(options)
-        sys.stdout.flush()
+        try:
+            options = parse(arguments)
+            importlib.import_module(f"fastlr.cli.{options.verb}").run(options)
+        finally:
+            _flush()
     except BrokenPipeError:
-        _drop_output()
+        pass
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
         print(f"fastlr: error: {_one_line(error)}", file=sys.stderr)
-        try:
-            sys.stdout.flush()
-        except OSError:
-            _drop_output()
         return 2 if isinstance(error, UsageError) else 1
     return 0
 
 
-def _drop_output() -> None:
-    """Python would otherwise try to flush again as it exits, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _flush() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        # Python would otherwise try again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _one_line(error: Exception) -> str:

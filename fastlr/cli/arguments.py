@@ -73,7 +73,7 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--regression", action="store_true", help="fit least squares; -C is 1 / Ridge's alpha")
     add("--online", action="store_true", help="stream the rows through SGD, in constant memory")
     add("--epochs", type=_number(int, 1), metavar="N", help="passes of --online (default: 1)")
-    add("--alpha", type=_number(float, 0), metavar="A", help="the penalty of --online")
+    add("--alpha", type=_number(float, 0), metavar="A", help="penalty of --online (default: 0)")
     add("--test", metavar="FILE", help="evaluate the model on this file")
     add("--plot", metavar="PNG", help="draw the learning curve; needs Matplotlib")
 

@@ -10,6 +10,7 @@ from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
 from fastlr.cli.training_files import TrainingFiles
 from fastlr.io.loading import Pile
+from fastlr.io.streams import on_terminal
 from fastlr.model import estimator_state
 from fastlr.model_file import State
 
@@ -39,7 +40,7 @@ def _logistic(X: Any, y: Any, options: Options) -> State:
     from fastlr.training.logistic import Settings, fit_logistic
 
     settings = {"C": options.C or 1.0, "l1_ratio": options.l1_ratio or 0.0, "tol": options.tol}
-    running = Settings(**settings, n_jobs=options.threads, verbose=terminal.shows_progress())
+    running = Settings(**settings, n_jobs=options.threads, verbose=on_terminal())
     result = fit_logistic(X, y, running)
     iterations = np.array([len(result.history)], dtype=np.int32)
     return _state("LogisticRegression", settings, result, n_iter_=iterations)
@@ -49,7 +50,7 @@ def _least_squares(X: Any, y: Any, options: Options) -> State:
     from fastlr.training.least_squares import SquaresSettings, fit_least_squares
 
     settings = {"alpha": 1 / (options.C or 1.0), "tol": options.tol}
-    running = SquaresSettings(**settings, n_jobs=options.threads, verbose=terminal.shows_progress())
+    running = SquaresSettings(**settings, n_jobs=options.threads, verbose=on_terminal())
     result = fit_least_squares(X, y, running)
     return _state("Ridge", settings, result, n_iter_=result.iterations, rank_=result.rank)
 
@@ -78,7 +79,7 @@ def _cross_validated(X: Any, y: Any, options: Options) -> State:
             estimator = fastlr.LogisticRegressionCV(
                 cv=folds,
                 l1_ratios=[options.l1_ratio or 0.0],
-                verbose=terminal.shows_progress(),
+                verbose=on_terminal(),
                 **common,
             ).fit(X, y)
             estimator.set_params(cv=options.cv, verbose=0)

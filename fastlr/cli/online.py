@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
 from fastlr.cli.training_files import TrainingFiles
+from fastlr.io.streams import on_terminal
 from fastlr.model import estimator_state
 from fastlr.model_file import State
 from fastlr.progress import progress
@@ -43,7 +43,7 @@ def _learn(learner: Learner, files: TrainingFiles, epochs: int) -> Iterator[dict
     """Yields the learning curve. A loss is the epoch's mean so far, each row's before its step."""
     began, rows, due = time.perf_counter(), 0, 8
     size = files.size * epochs if files.size else None
-    with progress(terminal.shows_progress(), "learning", size, "B") as advance:
+    with progress(on_terminal(), "learning", size, "B") as advance:
         for epoch in range(1, epochs + 1):
             total, count, point = 0.0, 0, None
             for block in files:

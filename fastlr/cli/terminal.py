@@ -11,10 +11,6 @@ def source(path: str) -> Source:
     return sys.stdin.buffer if path == "-" else path
 
 
-def shows_progress() -> bool:
-    return sys.stderr.isatty()
-
-
 def warn(message: str) -> None:
     print(f"fastlr: warning: {message}", file=sys.stderr)
 

@@ -61,14 +61,18 @@ def in_order(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def on_terminal() -> bool:
+    """Whether anyone is watching standard error."""
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 @contextmanager
 def late_progress(
     verbose: bool | None, label: str, total: int | None, unit: str
 ) -> Iterator[Callable[[int], None]]:
     """Gives `reach(position)`. With `verbose=None`, a bar appears on a terminal after a wait."""
     wait = 0.0 if verbose else PATIENCE_SECONDS
-    if verbose is None:
-        verbose = sys.stderr is not None and sys.stderr.isatty()
+    verbose = on_terminal() if verbose is None else verbose
     due, shown, advance = time.monotonic() + wait, 0, None
     with ExitStack() as stack:
 
