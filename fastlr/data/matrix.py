@@ -114,23 +114,22 @@ class Matrix(ABC):
 
     def each_range(self, work: Callable[[int, int], Result], cost: float = 1) -> list[Result]:
         """Run `work(first, last)` on ranges that cover the rows, on the threads."""
-        parts = run_parts(
-            lambda cuts: [work(first, last) for first, last in pairwise(cuts)],
-            self._schedule(cost, 0),
-        )
-        return [result for part in parts for result in part]
+        return _run(work, self._schedule(cost, 0))
 
     def each_row_range(self, work: Callable[[int, int], Result], outputs: int) -> list[Result]:
-        """`each_range` for work that reads no entries: an exponential or so a row and output."""
-        rows = self.shape[0]
-        return self.each_range(work, EXP_WORK * outputs * rows / max(1, self.entries + rows))
+        """For work that reads no entries: an exponential or so for each row and output."""
+        return self.each_item_range(work, self.shape[0], EXP_WORK * outputs * self.shape[0])
 
-    def each_column_range(self, work: Callable[[int, int], Result], cost: float) -> list[Result]:
-        """Run `work(first, last)` on ranges that cover the columns, at this cost for each."""
-        width = self.shape[1]
-        threads = max(1, min(self.threads, int(width * cost) // THREAD_WORK))
-        cuts = [width * part // threads for part in range(threads + 1)]
-        return run_parts(lambda part: work(*part), list(pairwise(cuts)))
+    def each_item_range(
+        self, work: Callable[[int, int], Result], items: int, cost: float
+    ) -> list[Result]:
+        """Run `work(first, last)` on even shares of any items, which have this cost in all."""
+        threads = max(1, min(self.threads, int(cost) // THREAD_WORK))
+        if cost < 2 * THREAD_WORK:
+            return [work(0, items)]
+        slices = 1 + int(cost) // threads // self._slice_work()
+        cuts = [items * part // (threads * slices) for part in range(threads * slices + 1)]
+        return _run(work, [cuts[k * slices : (k + 1) * slices + 1] for k in range(threads)])
 
     def accumulate(
         self, work: Callable[[int, int, FloatArray], Any], shape: tuple[int, ...], cost: float = 1
@@ -153,6 +152,13 @@ class Matrix(ABC):
         if not np.isfinite(product).all():
             self.checked()
         return product
+
+
+def _run(work: Callable[[int, int], Result], schedule: list[list[int]]) -> list[Result]:
+    if len(schedule) == 1:
+        return [work(first, last) for first, last in pairwise(schedule[0])]
+    parts = run_parts(lambda cuts: _run(work, [cuts]), schedule)
+    return [result for part in parts for result in part]
 
 
 def outputs_of(operand: FloatArray) -> int:

@@ -45,6 +45,7 @@ def binary_sweep(
     l1: float,
     model: Reals,
     weights: Vector,
+    gains: Vector,
     rows: Vector,
 ) -> float:
     """The intercept, which is the last entry of `rows`, follows each step to its best value."""
@@ -67,7 +68,7 @@ def binary_sweep(
             k += 1
         slope = terms[0] + terms[2] * weights[j] + terms[3] * intercept + (a + b) + (c + d)
         best, gain = coordinate_step(weights[j], slope, terms[1], l1)
-        move = best - weights[j]
+        move, gains[j] = best - weights[j], 0.5 * (gains[j] + max(gain, 0.0))
         if move != 0.0:
             weights[j] = best
             total += gain
@@ -88,6 +89,7 @@ def softmax_sweep(
     l1: float,
     model: Reals,
     weights: Vector,
+    gains: Vector,
     rows: Vector,
     means: Vector,
 ) -> float:
@@ -102,7 +104,7 @@ def softmax_sweep(
             i = index(columns.columns[k])
             slope += value_at(columns.values, k) * rows[3 * i + 1] * (rows[3 * i] - means[i])
         best, gain = coordinate_step(weights[j], slope, model[5 * j + 1], l1)
-        move = best - weights[j]
+        move, gains[j] = best - weights[j], 0.5 * (gains[j] + max(gain, 0.0))
         if move != 0.0:
             weights[j] = best
             total += gain
@@ -111,3 +113,18 @@ def softmax_sweep(
                 rows[3 * i] += change
                 means[i] += change * rows[3 * i + 2]
     return total
+
+
+@entry
+def column_moments(
+    columns: Csr, features: Ints, classes: Ints, count: int, curvatures: Reals, moments: Vector
+) -> None:
+    """Each coordinate's sums of curvature times x and x^2. `curvatures` is (outputs, rows)."""
+    for j in range(count):
+        own = at(curvatures, classes[j] * columns.width)
+        total = squares = 0.0
+        for k in range(columns.starts[features[j]], columns.starts[features[j] + 1]):
+            value = value_at(columns.values, k)
+            total += own[columns.columns[k]] * value
+            squares += own[columns.columns[k]] * value * value
+        moments[2 * j], moments[2 * j + 1] = total, squares

@@ -7,24 +7,21 @@ A pass visits X's rows `order`, whose numbers in the other arrays are `rows`. It
 `scores` as they were before its step, and its `gains`: an estimate of its part in the duality gap.
 """
 
-from fastlr.kernels.intrinsics import at, fabs, index, log, log1p, prefetch, value_at, whole
+from fastlr.kernels.intrinsics import at, fabs, index, log, log1p, prefetch, value_at
 from fastlr.kernels.losses import sigmoid, softmax
 from fastlr.kernels.rows import ROWS_AHEAD, add_scaled, prefetch_rows, prefetch_weights
-from fastlr.kernels.types import Csr, Ints, IntVector, Reals, Vector, entry
+from fastlr.kernels.types import Csr, Ints, Reals, Vector, entry
 
 # A row's line in `duals` holds its weight, its label, its dual probabilities and then their
 # logarithms. Two classes need one of each: the wrong class's probability, and its logit.
 WEIGHT = 0
 LABEL = 1
 CHANCES = 2
-# A row's Newton iteration ends after a step that moves its logits by less than this.
+# A row's Newton iteration ends when its error, or its step, in the logits is below this.
 SETTLED = 0.3
 NEWTON_STEPS = 50
 # Each step takes a row to be this share as stiff as it is, and so overshoots a little.
 OVERRELAXATION = 0.8
-# The fewest and most visits to a row in an epoch, on average.
-FEWEST_VISITS = 0.2
-MOST_VISITS = 3
 
 
 @entry
@@ -273,35 +270,3 @@ def _recentre(
             centre[c] += pull * (line[c] - centre[c])
             line[c] = (implied + new * centre[c]) * reach
         line[outputs] = reach
-
-
-@entry
-def draw_visits(
-    rows: Ints,
-    count: int,
-    urges: Reals,
-    scale: float,
-    credits: Vector,
-    uniforms: Reals,
-    offset: int,
-    order: IntVector,
-) -> int:
-    """Shuffle each of `rows` into `order` about `scale` times its urge. Return the visits.
-
-    `credits` carries the fractions over. `uniforms` holds `count` random numbers in [0, 1).
-    """
-    total = index(0)
-    for i in range(count):
-        rate = scale * urges[rows[i]]
-        credit = credits[i] + (min(rate, MOST_VISITS - 1e-9) if rate > FEWEST_VISITS else FEWEST_VISITS)
-        visits = whole(credit)
-        credits[i] = credit - visits
-        # Always writing the most visits saves a branch that could not be predicted.
-        for k in range(MOST_VISITS):
-            order[total + k] = rows[i]
-        total += visits
-    for k in range(1, total):
-        offset = offset + 1 if offset + 1 < count else 0
-        other = whole(uniforms[offset] * (k + 1))
-        order[k], order[other] = order[other], order[k]
-    return total

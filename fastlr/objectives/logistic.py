@@ -186,8 +186,11 @@ class BinaryLoss(LogLoss):
         return float(np.abs(changes).max(initial=0.0))
 
     def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
-        X = self.X if columns is None else self.X.take_columns(columns)
-        return X.gram(_thinned(self.terms.bends[:, 0], share))
+        X, scales = self.X, _thinned(self.terms.bends[:, 0], share)
+        if columns is not None and share < 1.0:
+            rows = np.flatnonzero(scales)
+            X, scales = X.take_rows(rows), scales[rows]
+        return (X if columns is None else X.take_columns(columns)).gram(scales)
 
 
 class SoftmaxLoss(LogLoss):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlr.data.matrix import FloatArray
+from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.objectives.loss import Loss
 from fastlr.objectives.penalty import Penalty, shrunk
 
@@ -56,6 +56,16 @@ class Objective:
 
     def hessian_times(self, direction: FloatArray) -> FloatArray:
         return self._penalised(self.loss.hessian_times(direction), direction)
+
+    def loss_hessian(self, share: float, columns: IntArray | None = None) -> FloatArray:
+        """`Loss.hessian`, with the true diagonal where a sample has missed a column's rows."""
+        hessian = self.loss.hessian(share, columns)
+        kept = slice(None) if columns is None else np.append(columns, -1)
+        if share < 1.0:
+            entries = hessian.reshape(-1)[:: len(hessian) + 1]
+            exact = self.loss.moments()[1][kept].reshape(-1)
+            np.copyto(entries, exact, where=entries < exact / 2.0)
+        return hessian
 
     def _penalised(self, product: FloatArray, vector: FloatArray) -> FloatArray:
         if self.penalty.l2:
@@ -133,9 +143,13 @@ class Objective:
         return np.sqrt(self.loss.column_squares())[:, None]
 
     @cached_property
+    def column_counts(self) -> FloatArray:
+        return self.loss.column_counts()
+
+    @cached_property
     def column_sizes(self) -> FloatArray:
         """The root mean square of each column's stored entries."""
-        return np.sqrt(self.loss.column_squares() / np.maximum(self.loss.column_counts(), 1e-300))
+        return np.sqrt(self.loss.column_squares() / np.maximum(self.column_counts, 1e-300))
 
     def _rounding(self, value: float) -> FloatArray:
         """The error in each column's gradient. The residuals' squared norm is below the loss."""

@@ -31,6 +31,20 @@ class Penalty:
         signed = gradient + self.l1 * np.sign(weights)
         return np.where(weights == 0.0, shrunk(gradient, self.l1), signed)
 
+    def best_shifts(self, weights: FloatArray) -> FloatArray:
+        """For each row of weights, the amount whose removal from all of them costs least.
+
+        The best amount is one of the weights, or the minimum of a piece between two of them. It
+        is the median of all these.
+        """
+        count = weights.shape[1]
+        slopes = np.arange(-count, count + 1, 2) / count
+        if self.l2:
+            pieces = weights.mean(axis=1, keepdims=True) + slopes * (self.l1 / self.l2)
+        else:
+            pieces = np.tile(np.sign(slopes) * 1e300, (len(weights), 1))
+        return np.partition(np.hstack([weights, pieces]), count, axis=1)[:, count : count + 1]
+
 
 def shrunk(values: FloatArray, amount: FloatArray | float) -> FloatArray:
     """Move each value toward zero by `amount`, and no further."""

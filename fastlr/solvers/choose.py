@@ -58,10 +58,9 @@ def _estimates(objective: Objective) -> dict[str, float]:
     gradient, hessian = costs.gradient(loss), costs.hessian(loss)
     sampled = costs.hessian(loss, costs.sampled_share(loss))
     proof = 0.0 if objective.penalty else 2 * (gradient + hessian)
-    small = hessian < 100 * costs.CALL
     return {
         "proximal": 0.0,
-        "cholesky": 0.0 if small else 7 * (gradient + hessian),
+        "cholesky": 0.0 if costs.is_small(loss) else 7 * (gradient + hessian),
         "quasi-newton": 14 * gradient + 3 * sampled + proof,
         "dual": 12 * (costs.dual_epoch(loss) + 10 * costs.CALL),
         "cg": (100 if objective.penalty else 1000) * gradient,

@@ -6,6 +6,7 @@ from fastlr.data.dense import BLAS_COST, blas_cost
 from fastlr.data.matrix import EXP_WORK, IntArray
 from fastlr.data.sparse import block_cost
 from fastlr.objectives.loss import Loss
+from fastlr.objectives.objective import Objective
 
 # The most parameters whose Hessian is ever formed: 72 MB, and a factorisation of about 0.15 s.
 GRAM_SIDE = 3000
@@ -21,19 +22,25 @@ def gradient(loss: Loss) -> float:
     return 2 * loss.entries * product + 2 * EXP_WORK * loss.rows * loss.outputs + 5 * CALL
 
 
-def hessian(loss: Loss, share: float = 1.0, columns: int | None = None) -> float:
-    """Forming the Hessian on a share of the rows, and factorising it."""
+def hessian(loss: Loss, share: float = 1.0, columns: int | None = None, length: float = np.inf) -> float:
+    """Forming and factorising the Hessian on a share of the rows, with `length` entries each."""
     width = loss.features if columns is None else columns
-    length = min(width, loss.entries / loss.rows)
+    length = min(length, width, loss.entries / loss.rows)
     row = length * (BLAS_COST * (10 + length / 4) if loss.dense else 2 + length * 0.75)
     pairs = max(1, loss.outputs * (loss.outputs - 1) // 2)
     side = (width + 1) * loss.outputs
     return pairs * (loss.rows * (share * row + 5) + CALL) + side**2 * (10 + BLAS_COST * side / 6)
 
 
-def sampled_share(loss: Loss) -> float:
-    share = SAMPLED_ROWS * (loss.features + 1) / loss.rows
-    return share if share < 0.4 else 1.0
+def is_small(loss: Loss) -> bool:
+    """Whether exact Newton steps take only a millisecond or so."""
+    return hessian(loss) < 100 * CALL
+
+
+def sampled_share(loss: Loss, columns: int | None = None) -> float:
+    """The share of the rows that a Hessian needs."""
+    share = SAMPLED_ROWS * ((loss.features if columns is None else columns) + 10) / loss.rows
+    return 1.0 if share > 0.4 or is_small(loss) else share
 
 
 def dual_epoch(loss: Loss) -> float:
@@ -49,11 +56,30 @@ def _columns_among(loss: Loss, chosen: IntArray) -> int:
     return len(np.unique(chosen // loss.outputs))
 
 
+def gram_step(loss: Loss, columns: int, weights: int, length: float = np.inf) -> float:
+    """A proximal step on the Hessian of some columns, which takes several factorisations."""
+    solves = 4 * weights**2 * (10 + BLAS_COST * weights / 6)
+    return hessian(loss, sampled_share(loss, columns), columns, length) + solves
+
+
 def prefers_gram(loss: Loss, chosen: IntArray) -> bool:
     """Whether these coordinates' Hessian is cheaper than sweeping their columns."""
     if not gram_fits(loss):
         return False
-    return hessian(loss, columns=_columns_among(loss, chosen)) < 20 * gradient(loss) + 100 * CALL
+    cost = gram_step(loss, _columns_among(loss, chosen), len(chosen))
+    return cost < 20 * gradient(loss) + 100 * CALL
+
+
+def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> IntArray:
+    """The chosen coordinates in the most frequent columns: as many as cost so many gradients."""
+    loss = objective.loss
+    columns, places = np.unique(chosen // loss.outputs, return_inverse=True)
+    order = np.argsort(-objective.column_counts[columns])
+    lengths = np.cumsum(objective.column_counts[columns[order]]) / loss.class_weights().sum()
+    width, budget = min(len(columns), GRAM_SIDE // loss.outputs), gradients * gradient(loss)
+    while width and gram_step(loss, width, width * len(chosen) // len(columns), lengths[width - 1]) > budget:
+        width = width * 3 // 4
+    return chosen[np.isin(places, order[:width])]
 
 
 def require_gram_fits(loss: Loss, chosen: IntArray) -> None:

@@ -23,12 +23,24 @@ from fastlr.data.matrix import FloatArray
 from fastlr.data.memory import aligned_zeros
 from fastlr.data.sparse import block_cost
 from fastlr.kernels import dual as kernels
-from fastlr.kernels.dual import CHANCES, LABEL, MOST_VISITS, WEIGHT
+from fastlr.kernels.dual import CHANCES, LABEL, WEIGHT
 from fastlr.objectives.logistic import LogLoss
 from fastlr.objectives.objective import Objective
 from fastlr.solvers.goal import Goal, Iterate
+from fastlr.solvers.visits import Visits
 
-P = {"eps": 0.05, "pull": 0.8, "bpull": 0.5, "B": 0.03, "gam": 0.3, "decay": 0.7, "fast": 0.3, "k": 0.3, "trig": 3.0, "v": 0, "pw": .25, "bmin": 10}
+# The first damping, as a share of each column's curvature, and the most that it may grow to.
+FIRST_STRENGTH, GREATEST_STRENGTH = 0.03, 1.0
+# The least and most by which an epoch multiplies it. More damping eases the rows, and less lets
+# the centres catch up, so it follows the ratio of the two parts of the gap.
+FASTEST_DECAY, FASTEST_GROWTH = 0.3, 1.5
+# The intercept's reach: this share of a typical row's, and enough to settle many times an epoch.
+# A longer one makes every row stiffer, and a shorter one leaves the intercept behind.
+INTERCEPT_SHARE, INTERCEPT_SETTLINGS = 0.03, 60.0
+# How far the intercept's centre moves toward it. A whole step overshoots.
+INTERCEPT_PULL = 0.8
+# The solver gives up when this many epochs have not cut the gap to a third.
+PATIENCE = 20
 TINY = 1e-300
 
 
@@ -37,23 +49,25 @@ def dual_ascent(
 ) -> Iterator[Iterate]:
     state = _State(objective, start, np.random.default_rng(seed))
     estimates: list[float] = []
-    caution = 1.0
-    while len(estimates) < 12 or min(estimates[-8:]) < min(estimates[:-8]) / 3:
+    trigger, earlier = goal.gap, np.inf
+    while len(estimates) <= PATIENCE or min(estimates[-PATIENCE:]) < min(estimates[:-PATIENCE]) / 3:
         value, rows_gap, lag_gap = state.epoch()
-        estimates.append(rows_gap / P["trig"] + lag_gap)
-        if P["v"]: print(len(estimates), f"{state.work:.1f} rows {rows_gap:.1e} lag {lag_gap:.1e} damping {state.damping:.1e}")
-        if estimates[-1] * caution > goal.gap:
-            yield Iterate(state.parameters, value, estimates[-1], prove=lambda: state.prove(goal).gap)
+        # The rows' part was measured during the epoch, and has shrunk since at the recent rate.
+        estimate = rows_gap * min(max(1.3 * rows_gap / earlier, 0.3), 1.0) + lag_gap + TINY
+        estimates.append(estimate)
+        earlier = rows_gap + TINY
+        if estimate > trigger:
+            yield Iterate(state.parameters, value, estimate, prove=lambda: state.prove(goal)[0].gap)
         else:
-            iterate = state.prove(goal)
-            if P["v"]: print(f"   cert {iterate.gap:.1e}")
-            P["work"], P["certs"] = state.work, P.get("certs", 0) + 1
+            iterate, shortfall = state.prove(goal)
             yield iterate
-            caution = max(iterate.gap, 2.0 * goal.gap) / max(estimates[-1], TINY) / 1.5
-        excess = lag_gap / (P["k"] * rows_gap * max(rows_gap / goal.gap, 1.0) ** P["gam"] + TINY)
-        if excess > 1.0:
-            state.strength *= max(P["fast"], P["decay"] * excess**-P["pw"])
-        state.recentre(P["pull"], P["bpull"])
+            trigger = estimate / min(shortfall, 100.0)
+        # The lag shrinks quickly when asked, so it may run ahead of the rows until near the end.
+        excess = lag_gap / (0.3 * earlier * max(rows_gap / goal.gap, 1.0) ** 0.5) + TINY
+        may_grow = state.stiffness > 1.0 and state.strength < GREATEST_STRENGTH
+        factor = max(0.6 * excess**-0.3, FASTEST_DECAY)
+        state.strength *= min(factor, FASTEST_GROWTH if may_grow else 1.0)
+        state.recentre(1.0, INTERCEPT_PULL)
 
 
 class _State:
@@ -62,7 +76,7 @@ class _State:
     def __init__(self, objective: Objective, start: FloatArray, rng: np.random.Generator) -> None:
         loss = objective.loss
         assert isinstance(loss, LogLoss)
-        self.objective, self.loss, self.rng = objective, loss, rng
+        self.objective, self.loss = objective, loss
         self.l2, outputs, self.run = objective.penalty.l2, loss.outputs, loss.backend
         self.total, self.sizes = float(loss.weights.sum()), loss.column_squares()
         self.centres, self.table = start.copy(), aligned_zeros(loss.features + 1, outputs + 1)
@@ -78,15 +92,10 @@ class _State:
             self.chances[own], self.logs[own] = 1.0, 0.0
         self.scores = np.zeros((loss.rows, outputs))
 
-        self.counted = np.flatnonzero(loss.weights)
-        self.gains, self.urges = np.zeros(loss.rows), np.ones(loss.rows)
-        self.credits, self.uniforms = rng.random((2, len(self.counted)))
-        self.order = np.empty(MOST_VISITS * (len(self.counted) + 1), dtype=np.int64)
-        self.rate = 1.0
+        self.visits = Visits(np.flatnonzero(loss.weights), loss.rows, self.run, rng)
 
-        self.curvature, self.strength = 0.1 / outputs, P["eps"]
+        self.curvature, self.strength = 0.1 / outputs, FIRST_STRENGTH
         self.damping = self.intercept_damping = 0.0
-        self.work = 0.0
         imbalance = self._resume(start) if start[:-1].any() else 0.0
         self.recentre(0.0, 0.0)
         self.parameters[-1] -= imbalance * self.table[-1, -1]
@@ -117,40 +126,36 @@ class _State:
 
     def epoch(self) -> tuple[float, float, float]:
         """Visit the rows. Return running estimates of the value, and of the gap's two parts."""
-        loss, outputs, rows = self.loss, self.loss.outputs, len(self.counted)
-        draws = self.credits, self.uniforms, int(self.rng.random() * rows), self.order
-        count = self.run(kernels.draw_visits)(self.counted, rows, self.urges, self.rate, *draws)
-        self.work += count / rows
-        state = self.duals, self.table, self.scores, self.gains
-        for csr, order, numbers in loss.X.in_order(self.order[:count], round(block_cost(outputs))):
+        loss, outputs = self.loss, self.loss.outputs
+        state = self.duals, self.table, self.scores, self.visits.gains
+        for csr, order, numbers in loss.X.in_order(self.visits.draw(), round(block_cost(outputs))):
             visit = csr, order, numbers, len(order), *state
             if outputs == 1:
                 self.run(kernels.binary_pass)(*visit)
             else:
                 self.run(kernels.softmax_pass)(*visit, outputs, np.empty(3 * outputs))
-        np.sqrt(self.gains, out=self.urges)
-        self.rate = rows / max(float(self.urges.sum()), TINY)
 
         terms, lag = loss.terms_at(self.scores), self.run(kernels.lag)
         self._note_curvature(terms.bends)
-        parts = loss.X.each_column_range(
-            lambda a, b: lag(a, b, self.table, self.centres, self.sizes, outputs), 2 * outputs
+        parts = loss.X.each_item_range(
+            lambda a, b: lag(a, b, self.table, self.centres, self.sizes, outputs), loss.features, self.table.size
         )
         lags, squares = map(sum, zip(*parts, strict=True))
         value = terms.value + 0.5 * self.l2 * squares
         lag_gap = self.damping**2 * lags / (2.0 * self.l2)
-        return value, float(self.gains.sum()) / value, lag_gap / value
+        return value, float(self.visits.gains.sum()) / value, lag_gap / value
 
     def recentre(self, pull: float, intercept_pull: float) -> None:
         outputs, recentre = self.loss.outputs, self.run(kernels.recentre)
         dampings = _, self.damping = self.damping, self.strength * self.curvature
         arrays = self.table, self.centres, self.sizes
-        self.loss.X.each_column_range(
-            lambda a, b: recentre(a, b, *arrays, outputs, self.l2, *dampings, pull), 2 * outputs
+        self.loss.X.each_item_range(
+            lambda a, b: recentre(a, b, *arrays, outputs, self.l2, *dampings, pull), self.loss.features, self.table.size
         )
+        typical = float(self.sizes @ self.table[:-1, -1]) / self.total
+        self.stiffness = typical * self.curvature * outputs * self.total / len(self.visits.items)
         if self.objective.intercept:
-            typical = float(self.sizes @ self.table[:-1, -1]) / self.total
-            reach = max(P["B"] * typical, P["bmin"] / (self.total * self.curvature))
+            reach = max(INTERCEPT_SHARE * typical, INTERCEPT_SETTLINGS / (self.total * self.curvature))
             dampings = _, self.intercept_damping = self.intercept_damping, 1.0 / reach
             arrays = self.table[-1], self.centres[-1], np.ones(1)
             recentre(0, 1, *arrays, outputs, 0.0, *dampings, intercept_pull)
@@ -165,14 +170,16 @@ class _State:
         residuals[own] = -residuals.sum(axis=1)
         return residuals
 
-    def prove(self, goal: Goal) -> Iterate:
+    def prove(self, goal: Goal) -> tuple[Iterate, float]:
+        """The true value and gap, and the factor by which the gap must still shrink."""
         objective, loss, residuals = self.objective, self.loss, self._residuals()
         parameters = self.parameters.copy()
         terms = loss.terms_at(loss.scores(parameters))
         value = terms.value + objective.penalty.value(parameters[:-1])
         dual = loss.dual(objective.balance(loss.flows(residuals)), residuals)
         gap = objective.duality_gap(parameters, value, *dual)
-        met = gap <= goal.gap
-        if met and goal.coordinate_step is not None:
-            met = goal.met(objective, objective.point(parameters, *loss.settle(terms)), gap)
-        return Iterate(parameters, value, gap, met)
+        shortfall = gap / goal.gap
+        if shortfall <= 1.0 and goal.coordinate_step is not None:
+            step = objective.largest_coordinate_step(objective.point(parameters, *loss.settle(terms)))
+            shortfall = (step / goal.coordinate_step) ** 2
+        return Iterate(parameters, value, gap, shortfall <= 1.0), shortfall

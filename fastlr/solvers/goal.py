@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from fastlr.data.matrix import FloatArray
 from fastlr.objectives.objective import Objective, Point
 
+# Exact Newton steps go on until one moves log odds by less than this. The error is then its square.
+POLISHED_CHANGE = 1e-5
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -14,9 +17,14 @@ class Goal:
     gap: float
     coordinate_step: float | None = None
 
-    def met(self, objective: Objective, point: Point, gap: float) -> bool:
+    def met(
+        self, objective: Objective, point: Point, gap: float, change: float | None = None
+    ) -> bool:
+        """`change` is the last step's, if that was an exact Newton step, and so cheap to repeat."""
         if gap > self.gap:
             return False
+        if change is not None and self.coordinate_step is not None:
+            return change <= POLISHED_CHANGE
         limit = self.coordinate_step
         return limit is None or objective.largest_coordinate_step(point) <= limit
 

@@ -17,7 +17,7 @@ from fastlr.data.matrix import FloatArray
 from fastlr.objectives.objective import GAP_FLOOR, Objective, Point, relative
 from fastlr.solvers import preconditioners
 from fastlr.solvers.conjugate import conjugate_gradients
-from fastlr.solvers.goal import Goal, Iterate
+from fastlr.solvers.goal import POLISHED_CHANGE, Goal, Iterate
 from fastlr.solvers.line_search import Stalls, Step, line_search
 
 # Steps that move log odds by less than this prove that the minimum is finite (1 would do).
@@ -30,8 +30,6 @@ LOOSE, TIGHT = 0.3, 0.01
 MOST_STEPS = 1000
 # The safety factor on a decrement from conjugate gradients, which approach it from below.
 MARGIN = 10.0
-# By default exact steps go on until one is this short. The error after it is about its square.
-POLISHED_CHANGE = 1e-5
 
 
 def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
@@ -66,8 +64,7 @@ def _newton(objective: Objective, start: FloatArray, goal: Goal, exact: bool) ->
             if runaways > 1 or _fits_every_row(objective, point):
                 yield Iterate(point.parameters, point.value, gap, separable=True)
                 return
-        polished = step.change <= POLISHED_CHANGE and gap <= goal.gap
-        met = polished if polishing else goal.met(objective, point, gap)
+        met = goal.met(objective, point, gap, step.change if exact else None)
         yield Iterate(point.parameters, point.value, gap, met)
 
 

@@ -36,11 +36,8 @@ def diagonal(objective: Objective) -> Operator:
 
 def full(objective: Objective, share: float = 1.0) -> Operator:
     """The whole Hessian, or its estimate from a share of the rows."""
-    hessian, (side, outputs) = objective.loss.hessian(share), objective.shape
+    hessian, (side, outputs) = objective.loss_hessian(share), objective.shape
     entries = hessian.reshape(-1)[:: len(hessian) + 1]
-    if share < 1.0:
-        exact = objective.loss.moments()[1].reshape(-1)
-        entries += np.maximum(exact - entries, 0.0) * (entries < exact / 4)
     entries[:-outputs] += objective.penalty.l2
     if outputs > 1:
         # The loss ignores a shift of all classes alike. No step takes one, so stiffen it.

@@ -4,9 +4,14 @@ Each iteration takes the weights that are not zero and those that most want to l
 minimises a quadratic model over them, and searches the line (Yuan, Ho and Lin, 2012). Softmax
 uses the true Hessian between classes.
 
+Frequent columns that depend on each other, as one-hot groups do, leave directions in which only
+the penalty changes. Coordinate descent creeps along those too slowly even to notice, so near the
+end each of its steps is followed by a Newton step on the most frequent columns.
+
 Stopping: with an L2 part, the duality gap. With pure L1 that bound is far too loose, so the gap is
-estimated: a margin times the model's decrease, when the working set left out no weight that wants
-to move and the model was minimised closely.
+estimated, once the working set leaves out no weight that wants to move. The estimate is the
+model's decrease in the last iteration, plus what further sweeps would gain if they slowed no more
+than as 1 / sweeps^1.5.
 """
 
 from collections.abc import Iterator
@@ -19,56 +24,98 @@ from fastlr.objectives.objective import Objective, Point, relative
 from fastlr.solvers import costs
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import Stalls, Step, line_search
-from fastlr.solvers.quadratics import ColumnQuadratic, GramQuadratic
+from fastlr.solvers.quadratics import ColumnQuadratic, GramQuadratic, Quadratic
 
-P = {"least": 300, "growth": 1.0, "loose": 0.3, "tight": 0.1, "v": 0, "margin": 3.0}
-MOST_ROUNDS = 500
+# The working set takes on this many new weights, or as many as it has, whichever is more.
+NEWCOMERS = 2000
+# A model is minimised until rounds x the last gain is below this share of the whole gain.
+ROUGHNESS = 0.3
+MOST_ROUNDS = 200
+# The steps on frequent columns begin when an iteration gains less than this many times the goal.
+NEAR = 30.0
+# They also begin after this many sweeps on one model, and grow with them.
+SLOW = 40
 
 
 def proximal_newton(
     objective: Objective, start: FloatArray, goal: Goal, seed: int
 ) -> Iterator[Iterate]:
     loss, point, stalls = objective.loss, objective.at(start), Stalls()
-    rng = np.random.default_rng(seed)
+    rng, sweeps, sampled = np.random.default_rng(seed), 0, True
+    target, estimate = goal.gap, np.inf
     while not stalls:
         chosen, complete = _working_set(objective, point)
-        quadratic: GramQuadratic | ColumnQuadratic
+        before, earlier, allowed = point, estimate, target * point.value
         if isinstance(loss, LogLoss) and not costs.prefers_gram(loss, chosen):
-            quadratic = ColumnQuadratic(objective, point, chosen, loss.transposed, rng)
+            quadratic = ColumnQuadratic(objective, point, chosen, rng)
+            enough = 0.0 if objective.penalty.l2 else allowed
+            decrease, last, rounds = _sweep(quadratic, sweeps, enough)
+            sweeps += rounds
+            step, gain = _take(objective, point, quadratic)
+            estimate = decrease + gain + 2.0 * sweeps * last
+            if decrease < NEAR * allowed or rounds > SLOW:
+                support = np.flatnonzero(step.point.parameters[:-1])
+                frequent = costs.most_frequent(objective, support, max(4.0, rounds / 4.0))
+                step, gain = _gram_step(objective, step.point, frequent, sampled)
+                estimate += gain
         else:
             costs.require_gram_fits(loss, chosen)
-            quadratic = GramQuadratic(objective, point, chosen, loss.backend)
-        decrease, near = quadratic.head_start, goal.gap * point.value
-        for rounds in range(1, MOST_ROUNDS + 1):
-            last = quadratic.improve()
-            decrease += last
-            if rounds * last <= (P["tight"] if decrease < near else P["loose"]) * decrease:
-                break
-        step = line_search(objective, point, quadratic.direction()) or Step(point, 0.0, 0.0)
-        stalls.note(point, step.point)
+            step, estimate = _gram_step(objective, point, chosen, sampled)
+            # A sampled Hessian serves until it slows the last steps.
+            sampled &= not ROUGHNESS * earlier < estimate < 1e-3 * point.value
         point = step.point
-        if P["v"]:
-            print(
-                type(quadratic).__name__,
-                len(chosen),
-                np.count_nonzero(point.parameters),
-                "rounds",
-                rounds,
-                "dec %.1e" % (decrease / point.value),
-                step.length,
-                f"change {step.change:.1f}",
-            )
+        stalls.note(before, point)
         gap = objective.gap(point, goal.gap)
-        if not objective.penalty.l2 and complete and rounds < MOST_ROUNDS:
-            gap = relative(P["margin"] * decrease, point.value)
-        yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap))
+        if complete and not objective.penalty.l2:
+            gap = relative(estimate, point.value)
+        change = step.change if costs.is_small(loss) else None
+        yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap, change))
+        target = min(target, gap / 10.0) if gap <= goal.gap else target
+
+
+def _sweep(quadratic: ColumnQuadratic, sweeps: int, allowed: float) -> tuple[float, float, int]:
+    """Return the model's decrease, the recent gain of a round, and the rounds taken."""
+    decrease, last = quadratic.head_start, 0.0
+    for rounds in range(1, MOST_ROUNDS + 1):
+        gain = quadratic.improve()
+        decrease, last = decrease + gain, max(gain, last / 2.0)
+        if rounds * gain <= ROUGHNESS * decrease:
+            break
+        if rounds > 2 and 8.0 * (sweeps + rounds) * last < allowed:
+            break
+    return decrease, gain if rounds < 3 else last, rounds
+
+
+def _gram_step(objective: Objective, point: Point, chosen: IntArray, sampled: bool) -> tuple[Step, float]:
+    """The step, and an estimate of what could be gained on these weights before it."""
+    quadratic = GramQuadratic(objective, point, chosen, sampled)
+    decrease = quadratic.head_start
+    for rounds in range(1, MOST_ROUNDS + 1):
+        last = quadratic.improve()
+        decrease += last
+        if last * (1 if quadratic.solved else rounds * rounds) <= ROUGHNESS * decrease:
+            break
+    step, gain = _take(objective, point, quadratic)
+    return step, 2.0 * (decrease + gain)
+
+
+def _take(objective: Objective, point: Point, quadratic: Quadratic) -> tuple[Step, float]:
+    """Search along the model's minimum. Also return what shifting classes alike adds to it."""
+    direction, gain = quadratic.direction(), 0.0
+    if objective.loss.outputs > 1:
+        features = np.unique(quadratic.chosen // objective.loss.outputs)
+        weights = point.parameters[features] + direction[features]
+        shifted = weights - objective.penalty.best_shifts(weights)
+        gain = objective.penalty.value(weights) - objective.penalty.value(shifted)
+        direction[features] = shifted - point.parameters[features]
+    return line_search(objective, point, direction) or Step(point, 0.0, 0.0), gain
 
 
 def _working_set(objective: Objective, point: Point) -> tuple[IntArray, bool]:
     """Flat indices of the weights to work on, and whether all that want to move are there."""
     weights, slopes = point.parameters[:-1].reshape(-1), point.gradient[:-1].reshape(-1)
     chosen = weights != 0.0
-    room = int(max(P["least"], P["growth"] * np.count_nonzero(chosen)))
+    room = max(NEWCOMERS, int(np.count_nonzero(chosen)))
     eager = np.flatnonzero((np.abs(slopes) > objective.penalty.l1) & ~chosen)
     complete = len(eager) <= room
     if not complete:

@@ -4,41 +4,47 @@ Each class takes the chosen coordinates, as flat indices into the weights, and m
 and the intercepts. `improve` does a little work and returns how far the model fell.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from scipy.linalg import lapack
 
-from fastlr.backends import Backend
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.data.sparse import SparseMatrix
 from fastlr.kernels import coordinate
 from fastlr.objectives.logistic import LogLoss
 from fastlr.objectives.objective import Objective, Point
+from fastlr.solvers import costs
+from fastlr.solvers.visits import Visits
+
 
 # Added to each curvature, relatively, so that dependent columns have a finite Newton step.
 JITTER = 1e-12
 # Sweeps over a Gram matrix between Newton steps on the weights that are not zero.
 GRAM_SWEEPS = 10
-LONGEST_MOVE = 3.0
+# The most that one weight's step should move a typical score. Less is safer, and slower.
+LONGEST_MOVE = 2.0
+# Starting on a column costs as much as this many entries.
+VISIT_COST = 20
+# Frequent columns settle at once and cost the most, so they may be visited this seldom.
+FEWEST_VISITS = 0.05
 
 
 class GramQuadratic:
     """Works on the Hessian of the chosen columns, so it needs no rows.
 
     Coordinate descent finds which weights are zero. Newton steps on the others get through
-    correlated columns, where coordinate descent alone would crawl.
+    correlated columns, where coordinate descent alone would crawl. `solved` says that the last
+    one reached its minimum with no weight meeting zero.
     """
 
-    def __init__(self, objective: Objective, point: Point, chosen: IntArray, run: Backend) -> None:
+    def __init__(self, objective: Objective, point: Point, chosen: IntArray, sampled: bool) -> None:
         self.point, self.chosen, self.l1 = point, chosen, objective.penalty.l1
-        self.sweeps = run(coordinate.gram_sweeps)
+        self.sweeps = objective.loss.backend(coordinate.gram_sweeps)
         features, outputs = objective.loss.features, objective.loss.outputs
         columns, places = np.unique(chosen // outputs, return_inverse=True)
-        if 4 * len(columns) > 3 * features:  # Not worth a copy of the columns.
-            hessian, places = objective.loss.hessian(), chosen
+        share = costs.sampled_share(objective.loss, len(columns)) if sampled else 1.0
+        if 2 * len(columns) > features:  # Not worth a copy of the columns.
+            hessian, places = objective.loss_hessian(share), chosen
         else:
-            hessian = objective.loss.hessian(columns=columns)
+            hessian = objective.loss_hessian(share, columns)
             places = places * outputs + chosen % outputs
         # The intercepts are eliminated: they follow the weights to their best values.
         coupling, own = hessian[-outputs:, places], hessian[-outputs:, -outputs:]
@@ -59,7 +65,7 @@ class GramQuadratic:
 
     def _newton_step(self) -> float:
         """Toward the minimum with today's signs, as far as the model keeps falling."""
-        active = np.flatnonzero(self.weights)
+        active, self.solved = np.flatnonzero(self.weights), True
         if not len(active):
             return 0.0
         weights, hessian = self.weights[active], self.hessian[np.ix_(active, active)]
@@ -75,7 +81,7 @@ class GramQuadratic:
         crossing, kinks = crossing[order], kinks[order]
         jumps = np.cumsum(np.append(slope, 2.0 * self.l1 * np.abs(move[crossing])))
         step = float(np.minimum(np.append(kinks, np.inf), -jumps / curvature).max())
-        moved = weights + step * move
+        moved, self.solved = weights + step * move, not (kinks <= step).any()
         moved[crossing[kinks == step]] = 0.0
         move = moved - weights
         gain = self.l1 * (np.abs(weights) - np.abs(moved)).sum()
@@ -101,24 +107,33 @@ class ColumnQuadratic:
         objective: Objective,
         point: Point,
         chosen: IntArray,
-        columns: SparseMatrix,
         rng: np.random.Generator,
     ) -> None:
         loss = objective.loss
         assert isinstance(loss, LogLoss)
         self.objective, self.loss, self.point = objective, loss, point
-        self.columns, self.rng = columns, rng
+        self.columns = columns = loss.transposed
         # By class, so that a sweep has one class's rows in the cache at a time.
         self.chosen = chosen = chosen[np.argsort(chosen % loss.outputs, kind="stable")]
         self.features, classes = np.divmod(chosen, loss.outputs)
-        self.bounds = np.searchsorted(classes, np.arange(loss.outputs + 1))
-        sums, squares = loss.moments()
-        self.totals = np.maximum(sums[-1], 1e-300)
+        self.classes = classes.astype(np.uint16 if loss.outputs < 2**16 else np.int64)
+        lengths = columns.starts[self.features + 1] - columns.starts[self.features]
+        everything = np.arange(len(chosen))
+        self.visits = Visits(everything, len(chosen), loss.backend, rng, lengths + VISIT_COST, FEWEST_VISITS)
+        curvatures = np.ascontiguousarray(loss.curvatures(loss.terms.bends).T)
+        self.totals = np.maximum(curvatures.sum(axis=1), 1e-300)
+        moments, add = np.empty((len(chosen), 2)), loss.backend(coordinate.column_moments)
+        columns.each_item_range(
+            lambda a, b: add(columns.csr, self.features[a:b], classes[a:b], b - a, curvatures, moments[a:b]),
+            len(chosen),
+            lengths.sum(),
+        )
+        sums, squares = moments.T
         self.weights = point.parameters.reshape(-1)[chosen]
         self.model = np.zeros((len(chosen), 5))
         self.model[:, 2] = ridge = _ridge(objective, point, chosen)
         self.model[:, 0] = point.gradient.reshape(-1)[chosen] - ridge * self.weights
-        self.model[:, 1] = squares.reshape(-1)[chosen] * (1.0 + JITTER) + ridge
+        self.model[:, 1] = squares * (1.0 + JITTER) + ridge
         self.offsets = np.zeros(loss.outputs)
         self.head_start = 0.0
         bends = loss.terms.bends
@@ -127,7 +142,7 @@ class ColumnQuadratic:
             self.rows = np.zeros(2 * loss.rows + 1)
             self.rows[1::2] = bends[:, 0]
             if objective.intercept:
-                self.model[:, 3] = sums[chosen, 0]
+                self.model[:, 3] = sums
                 self.model[:, 4] = self.model[:, 3] / self.totals
                 self.model[:, 1] -= self.model[:, 3] * self.model[:, 4]
                 self.rows[-1] = -point.gradient[-1, 0] / self.totals[0]
@@ -140,12 +155,17 @@ class ColumnQuadratic:
 
     def improve(self) -> float:
         penalty, run, gain = self.objective.penalty, self.columns.backend, 0.0
-        for output, (first, last) in enumerate(pairwise(self.bounds)):
-            places = first + self.rng.permutation(last - first)
+        drawn = self.visits.draw()
+        groups = [drawn]
+        if self.loss.outputs > 1:
+            classes = self.classes[drawn]
+            ends = np.cumsum(np.bincount(classes, minlength=self.loss.outputs))
+            groups = np.split(drawn[np.argsort(classes, kind="stable")], ends[:-1])
+        for output, places in enumerate(groups):
             done = 0
             for csr, order, _ in self.columns.in_order(self.features[places], 2):
                 common = csr, order, places[done : done + len(order)], len(order)
-                state = penalty.l1, self.model, self.weights
+                state = penalty.l1, self.model, self.weights, self.visits.gains
                 done += len(order)
                 if self.loss.outputs == 1:
                     gain += run(coordinate.binary_sweep)(*common, *state, self.rows)
@@ -169,6 +189,9 @@ class ColumnQuadratic:
         move = self.weights - self.point.parameters.reshape(-1)[self.chosen]
         offsets = self.rows[-1:] if self.loss.outputs == 1 else self.offsets - self.offsets.mean()
         return _direction(self.point, self.chosen, move, offsets)
+
+
+Quadratic = GramQuadratic | ColumnQuadratic
 
 
 def _ridge(objective: Objective, point: Point, chosen: IntArray) -> FloatArray:
