@@ -118,8 +118,10 @@ def entropy(
     first: int, last: int, residuals: Reals, outputs: int, labels: Ints, weights: Reals
 ) -> float:
     """The weighted entropy of the probabilities that these residuals stand for."""
-    total = 0.0
+    total = recent = 0.0
     for row in range(first, last):
+        if row % 256 == 0:  # Short sums keep the rounding error small.
+            total, recent = total + recent, 0.0
         if weights[row] > 0.0:
             wrong = nats = 0.0
             for c in range(outputs):
@@ -129,5 +131,17 @@ def entropy(
                     nats -= chance * log(chance)
             if wrong < 1.0:
                 nats -= (1.0 - wrong) * log1p(-wrong)
-            total += weights[row] * nats
-    return total
+            recent += weights[row] * nats
+    return total + recent
+
+
+@entry
+def thin(rows: int, scales: Reals, stride: float, kept: Vector) -> None:
+    """Keep scales of `stride` or more. Of the others keep one for each `stride` that they add to."""
+    credit = 0.5 * stride
+    for row in range(rows):
+        small: bool = scales[row] < stride
+        credit += scales[row] if small else 0.0
+        taken = stride if credit >= stride else 0.0
+        credit -= taken
+        kept[row] = taken if small else scales[row]

@@ -41,6 +41,7 @@ class LogLoss(Loss):
         self.outputs = 1 if classes == 2 else classes
         self.entries, self.dense = X.entries, isinstance(X, DenseMatrix)
         self.lightest = float(weights.min(where=weights > 0.0, initial=np.inf))
+        self._class_weights = class_totals(labels, weights, classes)
         self._line: tuple[FloatArray, FloatArray, float] | None = None
         self._trial: Terms | None = None
 
@@ -77,7 +78,7 @@ class LogLoss(Loss):
         return np.tile(parameters[-1], (self.rows, 1))
 
     def class_weights(self) -> FloatArray:
-        return class_totals(self.labels, self.weights, self.classes)
+        return self._class_weights
 
     @cached_property
     def _squares(self) -> FloatArray:
@@ -143,6 +144,17 @@ class LogLoss(Loss):
         cost = blas_cost(self.outputs) if self.dense else block_cost(self.outputs)
         return X.accumulate(add, direction.shape, 2 * cost)
 
+    def _thinned(self, scales: FloatArray, share: float) -> FloatArray:
+        """Keep about `share` of the rows, each with a chance in proportion to its scale.
+
+        The rows are taken at even steps along the running total, so no random numbers are needed.
+        """
+        if share >= 1.0:
+            return scales
+        kept, stride = np.empty(self.rows), scales.sum() / max(1.0, share * self.rows)
+        self.backend(logistic.thin)(self.rows, scales, stride, kept)
+        return kept
+
     def flows(self, residuals: FloatArray | None = None) -> FloatArray:
         classes = indicator(self.labels, self.classes, self.X)
         return classes.transposed_times(self.terms.residuals if residuals is None else residuals)
@@ -186,7 +198,7 @@ class BinaryLoss(LogLoss):
         return float(np.abs(changes).max(initial=0.0))
 
     def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
-        X, scales = self.X, _thinned(self.terms.bends[:, 0], share)
+        X, scales = self.X, self._thinned(self.terms.bends[:, 0], share)
         if columns is not None and share < 1.0:
             rows = np.flatnonzero(scales)
             X, scales = X.take_rows(rows), scales[rows]
@@ -222,7 +234,7 @@ class SoftmaxLoss(LogLoss):
         side, chances = X.shape[1] + 1, np.ascontiguousarray(self.terms.bends.T)
         hessian = np.zeros((side, self.classes, side, self.classes))
         for a, b in combinations(range(self.classes), 2):
-            gram = X.gram(_thinned(self.weights * chances[a] * chances[b], share))
+            gram = X.gram(self._thinned(self.weights * chances[a] * chances[b], share))
             hessian[:, a, :, a] += gram
             hessian[:, b, :, b] += gram
             hessian[:, a, :, b] = hessian[:, b, :, a] = -gram
@@ -231,17 +243,4 @@ class SoftmaxLoss(LogLoss):
 
 def _with_intercept(products: FloatArray, scales: FloatArray) -> FloatArray:
     """Append to X' scales the product with a column of ones."""
-    return np.concatenate([products, np.ones((1, len(scales))) @ scales])
-
-
-def _thinned(scales: FloatArray, share: float) -> FloatArray:
-    """Keep about `share` of the rows, each with a chance in proportion to its scale.
-
-    The rows are taken at even steps along the running total, so no random numbers are needed.
-    """
-    stride = scales.sum() / max(1.0, share * len(scales))
-    if share >= 1.0 or stride == 0.0:
-        return scales
-    small = np.where(scales < stride, scales, 0.0)
-    passed = np.floor(np.cumsum(small) * (1.0 / stride) + 0.5)
-    return scales - small + stride * np.diff(passed, prepend=0.0)
+    return np.concatenate([products, np.einsum("ik->k", scales)[None]])

@@ -13,6 +13,8 @@ from fastlr.objectives.penalty import Penalty, shrunk
 GAP_FLOOR = 1e-13
 # The relative rounding error allowed for in a column's product with the residuals.
 PRODUCT_ROUNDING = 1e-14
+# A column may have been missed if its sampled curvature is below this share of a typical one.
+MISSED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +63,13 @@ class Objective:
         """`Loss.hessian`, with the true diagonal where a sample has missed a column's rows."""
         hessian = self.loss.hessian(share, columns)
         kept = slice(None) if columns is None else np.append(columns, -1)
+        entries = hessian.reshape(-1)[:: len(hessian) + 1]
         if share < 1.0:
-            entries = hessian.reshape(-1)[:: len(hessian) + 1]
-            exact = self.loss.moments()[1][kept].reshape(-1)
-            np.copyto(entries, exact, where=entries < exact / 2.0)
+            squares = np.append(self.loss.column_squares(), self.loss.class_weights().sum())[kept]
+            typical = np.outer(squares / squares[-1], entries[-self.loss.outputs :]).reshape(-1)
+            if (entries < MISSED * typical).any():
+                exact = self.loss.moments()[1][kept].reshape(-1)
+                np.copyto(entries, exact, where=entries < exact / 2.0)
         return hessian
 
     def _penalised(self, product: FloatArray, vector: FloatArray) -> FloatArray:

@@ -188,10 +188,12 @@ def prepare(X: Any, y: Any, settings: Settings, sample_weight: Any = None) -> Pr
 def weighted_problem(
     X: Matrix, labels: IntArray, weights: FloatArray, classes: NDArray[Any]
 ) -> Problem:
-    present = present_classes(classes, class_totals(labels, weights, len(classes)))
+    loss = log_loss(X, labels, weights, len(classes))
+    present = present_classes(classes, loss.class_weights())
     if not present.all():
         labels = np.maximum(np.cumsum(present) - 1, 0)[labels]
-    return Problem(log_loss(X, labels, weights, int(present.sum())), classes, present)
+        loss = log_loss(X, labels, weights, int(present.sum()))
+    return Problem(loss, classes, present)
 
 
 def present_classes(classes: NDArray[Any], totals: FloatArray) -> NDArray[np.bool_]:
