@@ -222,7 +222,7 @@ cdef object read_dict(dict entries, Row* row):
     cdef Py_ssize_t position = 0, k = 0, count = len(entries)
     cdef int64_t column
     cdef size_t highest = 0
-    cdef double number, poison = 0.0
+    cdef double number
     owner = make_room(row, count)
     cdef double* values = <double*>row.values
     cdef int64_t* columns = <int64_t*>row.columns
@@ -242,13 +242,14 @@ cdef object read_dict(dict entries, Row* row):
                 number = <Py_ssize_t><object>value
             else:
                 break
+            if not isfinite(number):
+                break
             columns[k], values[k] = column, number
             highest = max(highest, <size_t>column)
-            poison += 0.0 * number
             k += 1
     except OverflowError:
         pass
-    if k < count or highest >= <size_t>INDEX_LIMIT or poison != 0.0:
+    if k < count or highest >= <size_t>INDEX_LIMIT:
         # Other types take the general path, which also words every error.
         data = as_numbers(list(entries.values()), "x")
         return read_arrays(np.array(list(entries)), data, -1, row)
@@ -292,9 +293,9 @@ cdef object read_arrays(cnp.ndarray indices, cnp.ndarray data, Py_ssize_t width,
             "a row needs one value for each index, but the indices have shape "
             f"{np.shape(indices)} and the values {np.shape(data)}"
         )
-    if not plain(indices, cnp.NPY_INT32) and not plain(indices, cnp.NPY_INT64):
+    if not is_plain(indices, cnp.NPY_INT32) and not is_plain(indices, cnp.NPY_INT64):
         indices = as_indices(indices)
-    if not plain(data, cnp.NPY_FLOAT64) and not plain(data, cnp.NPY_FLOAT32):
+    if not is_plain(data, cnp.NPY_FLOAT64) and not is_plain(data, cnp.NPY_FLOAT32):
         data = np.array(as_numbers(data, "x"), np.float64)
     owner = make_room(row, count)
     cdef double* values = <double*>row.values
@@ -318,10 +319,6 @@ cdef object read_arrays(cnp.ndarray indices, cnp.ndarray data, Py_ssize_t width,
         highest = max(highest, last)
     row.span, row.sized, row.distinct = highest + 1 if width < 0 else width, width >= 0, ascending
     return owner
-
-
-cdef inline bint plain(cnp.ndarray array, int element) noexcept:
-    return cnp.PyArray_TYPE(array) == element and cnp.PyArray_ISCARRAY_RO(array)
 
 
 cdef cnp.ndarray as_indices(object indices):

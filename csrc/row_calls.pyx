@@ -19,7 +19,9 @@ from cpython.sequence cimport PySequence_GetItem
 from libc.math cimport floor, isfinite
 from libc.stdint cimport int64_t
 
-from fastlr._row cimport STACK_ENTRIES, Row, read_distinct_row, read_row, require_width
+from fastlr._row cimport (
+    STACK_ENTRIES, Row, data_of, empty, is_vector, read_distinct_row, read_row, require_width
+)
 from fastlr.kernels.one_row cimport add, multiply, step
 from fastlr.kernels.rows cimport row_dot
 from fastlr.kernels.slopes cimport LOG_LOSS, SQUARED_ERROR
@@ -44,24 +46,6 @@ cdef struct Meeting:
     Py_ssize_t outputs
     bint copied, nested
     double room[STACK_ENTRIES]
-
-
-cdef inline double* data_of(object array) noexcept:
-    return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
-
-
-cdef inline cnp.ndarray empty(cnp.npy_intp length):
-    return cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT64, False)
-
-
-cdef inline bint is_plain(object array, bint writable) noexcept:
-    return (
-        cnp.PyArray_CheckExact(array)
-        and cnp.PyArray_NDIM(<cnp.ndarray>array) == 1
-        and cnp.PyArray_TYPE(<cnp.ndarray>array) == cnp.NPY_FLOAT64
-        and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>array)
-        and (not writable or cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array))
-    )
 
 
 cdef inline int pick(
@@ -91,7 +75,10 @@ cdef object copy_of(const double* source, cnp.npy_intp count):
 cdef object meet(Meeting* m, object x, object w, bint writes, bint compiled):
     """Fill in `m`. Returns what must be kept while it is used; for a copy, see `operands`."""
     owner = read_row(x, &m.row)
-    m.outputs, m.nested, m.copied = 1, False, not (compiled and is_plain(w, writes))
+    m.outputs, m.nested = 1, False
+    m.copied = not (compiled and is_vector(w, cnp.NPY_FLOAT64)) or (
+        writes and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>w)
+    )
     if m.copied:
         if writes and not m.row.distinct:
             owner = read_distinct_row(x, &m.row)
@@ -153,7 +140,9 @@ cdef cnp.ndarray dense(object source, str name):
         array = empty(len(source))
         pick(<list>source, NULL, len(array), data_of(array), 1)
         return array
-    return source if is_plain(source, False) else np.array(as_numbers(source, name), np.float64)
+    if is_vector(source, cnp.NPY_FLOAT64):
+        return source
+    return np.array(as_numbers(source, name), np.float64)
 
 
 cdef inline bint is_sparse_vector(object x) except -1:

@@ -5,7 +5,7 @@ from fastlr.solvers.sgd import Diverged
 cimport cython
 from libc.stdint cimport int64_t
 
-from fastlr._row cimport Row, read_distinct_row, read_row, require_width
+from fastlr._row cimport Row, data_of, empty, read_distinct_row, read_row, require_width
 from fastlr.kernels.links cimport row_probabilities
 from fastlr.kernels.sgd cimport update
 from fastlr.kernels.sgd_state cimport STEPS, TOTAL_WEIGHT, Rule, State, score_row
@@ -83,9 +83,8 @@ cdef class Stepper:
         _owner = read_row(x, &row)
         if not self.grow:
             require_width(&row, self.state.features)
-        cdef cnp.npy_intp length = max(self.state.outputs, 2 * as_probabilities)
-        cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &length, NPY_FLOAT64, False)
-        cdef double* score = <double*>cnp.PyArray_DATA(result)
+        result = empty(max(self.state.outputs, 2 * as_probabilities))
+        cdef double* score = data_of(result)
         score_row(row.values, row.columns, row.count, self.rule, self.state, score)
         if as_probabilities:
             row_probabilities(score, self.state.outputs, score)

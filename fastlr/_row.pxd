@@ -1,6 +1,7 @@
 # What csrc/row.pyx shares with the other single-row modules.
 
 cimport cython
+cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 cdef enum:
@@ -37,3 +38,28 @@ cdef inline int require_width(const Row* row, Py_ssize_t width) except -1:
     if row.span > width or (row.sized and row.span != width):
         refuse_width(row, width)
     return 0
+
+
+cdef inline bint is_plain(object array, int element) noexcept:
+    """Whether this is an array of that type, which C can read as it lies."""
+    return (
+        cnp.PyArray_Check(array)
+        and cnp.PyArray_TYPE(<cnp.ndarray>array) == element
+        and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>array)
+    )
+
+
+cdef inline bint is_vector(object array, int element) noexcept:
+    return (
+        cnp.PyArray_CheckExact(array)
+        and is_plain(array, element)
+        and cnp.PyArray_NDIM(<cnp.ndarray>array) == 1
+    )
+
+
+cdef inline double* data_of(object array) noexcept:
+    return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
+
+
+cdef inline cnp.ndarray empty(cnp.npy_intp length):
+    return cnp.PyArray_EMPTY(1, &length, cnp.NPY_FLOAT64, False)

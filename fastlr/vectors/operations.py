@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastlr._row_calls import RowCalls
+from fastlr._small_products import small_product
 from fastlr.backends import Backend
 from fastlr.data.inputs import as_matrix, require_data
 from fastlr.data.matrix import FloatArray, IntArray, Matrix, outputs_of
@@ -46,6 +47,8 @@ class Operations:
         >>> fastlr.matvec([[1, 2], [0, 1]], [10, 1])
         array([12.,  1.])
         """
+        if self.name == "cython" and (product := small_product(X, w, False)) is not None:
+            return product
         matrix = as_matrix(X, self.name)
         return _scores(matrix, as_table(w, matrix.shape[1]))
 
@@ -58,6 +61,8 @@ class Operations:
         >>> fastlr.rmatvec([[1, 2], [0, 1]], [10, 1])
         array([10., 21.])
         """
+        if self.name == "cython" and (product := small_product(X, r, True)) is not None:
+            return product
         matrix = as_matrix(X, self.name)
         scales = as_reals(r, "r", matrix.shape[0])
         if scales.ndim > 2:

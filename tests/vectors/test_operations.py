@@ -103,6 +103,23 @@ def test_every_layout_gives_the_same_products_and_steps(values, indices):
     assert_allclose(fastlr.sgd_epoch(X, SIGNS, np.zeros(7), 0.1), expected)
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_products_match_the_reference_and_name_what_is_wrong(ops, transposed):
+    X, v = sp.csr_array(A), np.linspace(-1, 1, A.shape[not transposed])
+    product = ops.rmatvec if transposed else ops.matvec
+    expected = reference.rmatvec(ROWS, v, 7) if transposed else reference.matvec(ROWS, v)
+    assert_allclose(product(X, v), expected)
+    damages = [("indices", 7, "index 7"), ("indptr", 999, "malformed"), ("data", np.nan, "NaN")]
+    for name, value, message in damages:
+        damaged = X.copy()
+        getattr(damaged, name)[2] = value
+        with pytest.raises(ValueError, match=message):
+            product(damaged, v)
+    v[3] = np.inf
+    with pytest.raises(ValueError, match=r"[wr] contains infinity"):
+        product(X, v)
+
+
 def test_one_hot_follows_the_classes_given():
     labels = [1, 3, 1, 4, 4]
     for classes in (None, [1, 2, 3, 4], [4, 3, 1]):
