@@ -22,14 +22,22 @@ cnp.import_array()
 cdef extern from "numpy/arrayscalars.h":
     """
     #define fastlr_is(object, kind) Py_IS_TYPE(object, &Py##kind##_Type)
-    #define fastlr_is_int(object) fastlr_is(object, Long)
+    #if PY_VERSION_HEX >= 0x030C0000
+    #define fastlr_is_small(object) PyUnstable_Long_IsCompact((PyLongObject*)object)
+    #define fastlr_small_int(object) PyUnstable_Long_CompactValue((PyLongObject*)object)
+    #else
+    #define fastlr_is_small(object) ((size_t)(Py_SIZE(object) + 1) <= 2)
+    #define fastlr_small_int(object) (Py_SIZE(object) * ((PyLongObject*)object)->ob_digit[0])
+    #endif
+    #define fastlr_is_small_int(object) (fastlr_is(object, Long) && fastlr_is_small(object))
     #define fastlr_is_float(object) (fastlr_is(object, Float) || fastlr_is(object, DoubleArrType))
     #define fastlr_is_int32(object) fastlr_is(object, IntArrType)
     #define fastlr_is_int64(object) fastlr_is(object, LongArrType)
     #define fastlr_int32(object) PyArrayScalar_VAL(object, Int)
     #define fastlr_int64(object) PyArrayScalar_VAL(object, Long)
     """
-    bint is_int "fastlr_is_int"(PyObject*)
+    bint is_small_int "fastlr_is_small_int"(PyObject*)
+    int64_t small_int_of "fastlr_small_int"(PyObject*)
     bint is_float "fastlr_is_float"(PyObject*)
     bint is_int32 "fastlr_is_int32"(PyObject*)
     bint is_int64 "fastlr_is_int64"(PyObject*)
@@ -226,31 +234,28 @@ cdef object read_dict(dict entries, Row* row):
     owner = make_room(row, count)
     cdef double* values = <double*>row.values
     cdef int64_t* columns = <int64_t*>row.columns
-    try:
-        while k < count and PyDict_Next(entries, &position, &key, &value):
-            if is_int(key):
-                column = <Py_ssize_t><object>key
-            elif is_int32(key):
-                column = int32_of(key)
-            elif is_int64(key):
-                column = int64_of(key)
-            else:
-                break
-            if is_float(value):
-                number = float_of(value)
-            elif is_int(value):
-                number = <Py_ssize_t><object>value
-            else:
-                break
-            if not isfinite(number):
-                break
-            columns[k], values[k] = column, number
-            highest = max(highest, <size_t>column)
-            k += 1
-    except OverflowError:
-        pass
+    while k < count and PyDict_Next(entries, &position, &key, &value):
+        if is_small_int(key):
+            column = small_int_of(key)
+        elif is_int32(key):
+            column = int32_of(key)
+        elif is_int64(key):
+            column = int64_of(key)
+        else:
+            break
+        if is_float(value):
+            number = float_of(value)
+        elif is_small_int(value):
+            number = small_int_of(value)
+        else:
+            break
+        if not isfinite(number):
+            break
+        columns[k], values[k] = column, number
+        highest = max(highest, <size_t>column)
+        k += 1
     if k < count or highest >= <size_t>INDEX_LIMIT:
-        # Other types take the general path, which also words every error.
+        # Other types, and integers beyond 2^30, take the general path, which words every error.
         data = as_numbers(list(entries.values()), "x")
         return read_arrays(np.array(list(entries)), data, -1, row)
     row.span, row.sized, row.distinct = highest + 1 if count else 0, False, True
