@@ -22,6 +22,8 @@ CURVE_SPACING = 1.25
 def fit(files: TrainingFiles, options: Options) -> tuple[State, dict[str, Any]]:
     """The model file's state, and the results to print."""
     chosen: dict[str, Any] = {"loss": "squared_error" if options.regression else "log_loss"}
+    if files.has_classes:
+        chosen["learning_rate"] = "gentle"
     if options.alpha is not None:
         chosen["alpha"] = options.alpha
     if options.l1_ratio:

@@ -205,7 +205,7 @@ class OnlineModel(LinearModel):
 
     def _warm_learner(self, settings: Settings) -> Learner:
         """Adaptive steps go on as they were. A schedule starts again, as in scikit-learn."""
-        if self._learner is None or settings.learning_rate != "auto":
+        if self._learner is None or not settings.rule().adaptive:
             return Learner.starting_at(settings, self._model, self._seed())
         learner = Learner.restore(self._learner.export(), self._learner.encoding)
         learner.adopt(settings)

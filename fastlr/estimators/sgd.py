@@ -45,8 +45,9 @@ class SGDClassifier(OnlineModel, LinearClassifier):
     n_jobs : int or None, default=None
         Threads for checking and scoring matrices. The steps are taken in order, on one.
     random_state : int, RandomState or None, default=None
-    learning_rate : {"auto", "constant", "invscaling", "optimal"}, default="auto"
+    learning_rate : {"auto", "gentle", "constant", "invscaling", "optimal"}, default="auto"
         "auto" gives each feature its own step size, and needs neither tuning nor scaled columns.
+        "gentle" is the same with shorter steps, for a single pass over two classes.
         The others are ``eta0``, ``eta0 / t**power_t`` and ``1 / (alpha * (t0 + t))``.
     eta0 : float, default=0.01
     power_t : float, default=0.5

@@ -38,10 +38,12 @@ SMALLEST_VALUE = 1e-140
 LARGEST_VALUE = 1e140
 
 
-def rescale(line: Vector, outputs: int, size: float, ridge: float, lasso: float) -> None:
+def rescale(
+    line: Vector, outputs: int, size: float, prior: float, ridge: float, lasso: float
+) -> None:
     """Make a feature ready for a value larger than any that it has had."""
     before, seen, size = line[outputs], line[outputs + 1], max(size, SMALLEST_VALUE)
-    after = max(PRIOR * size * size, before * (size / seen) if seen > 0.0 else 0.0)
+    after = max(prior * size * size, before * (size / seen) if seen > 0.0 else 0.0)
     growth = (after + ridge) / (before + ridge) if before > 0.0 else 1.0
     if seen > 0.0:
         growth = min(growth, TOLERATED_JUMP)
@@ -82,7 +84,7 @@ def adaptive_step(
         if fabs(value) > line[outputs + 1]:
             if fabs(value) > LARGEST_VALUE:
                 return False, 0.0
-            rescale(line, outputs, fabs(value), ridge, lasso)
+            rescale(line, outputs, fabs(value), PRIOR * rule.prior, ridge, lasso)
         share = value / (line[outputs] + ridge)
         reach += share * value
         relative = value / (line[outputs + 1] + TINY)
@@ -101,7 +103,8 @@ def adaptive_step(
 
     squared: bool = rule.loss == SQUARED_ERROR
     damped = weight / (1.0 + (1.0 if squared else BOUNDED_DAMPING) * weight * curvature * reach)
-    pull = weight * sqrt(squared_norm * (SQUARED_STEEPNESS if squared else steepness)) / STRIDE
+    stride = STRIDE * rule.stride
+    pull = weight * sqrt(squared_norm * (SQUARED_STEEPNESS if squared else steepness)) / stride
     bend = CURVATURE_SHARE * damped * curvature
     for c in range(outputs):
         scores[c] *= damped

@@ -32,6 +32,9 @@ class Rule(NamedTuple):
     l2: float = 0.0
     fit_intercept: bool = False
     average: int = 0
+    # Adaptive steps: a factor on their length, and on a new feature's stiffness.
+    stride: float = 1.0
+    prior: float = 1.0
 
 
 class State(NamedTuple):

@@ -20,7 +20,10 @@ from fastlr.kernels import sgd, sgd_adaptive, sgd_state, slopes
 from fastlr.kernels.sgd_state import SCALE, STEPS, TOTAL_WEIGHT, Rule, State
 
 PENALTIES = ("l2", "l1", "elasticnet", None)
-SCHEDULES = ("auto", "constant", "invscaling", "optimal")
+# The adaptive schedules' stride and prior. In one pass, long steps leave noise that no later epoch
+# removes; short ones are slower on many classes.
+ADAPTIVE = {"auto": (1.0, 1.0), "gentle": (0.6, 4.0)}
+SCHEDULES = (*ADAPTIVE, "constant", "invscaling", "optimal")
 # A stream's tables grow by this factor: more copies less often, and leaves more unused.
 GROWTH = 1.5
 
@@ -48,7 +51,7 @@ class Settings:
         for name, limit in limits.items():
             if not 0 <= getattr(self, name) <= limit:
                 raise ValueError(f"{name} is {getattr(self, name)}; it must be from 0 to {limit:g}")
-        needed = {"auto": None, "optimal": "alpha"}.get(self.learning_rate, "eta0")
+        needed = {**dict.fromkeys(ADAPTIVE), "optimal": "alpha"}.get(self.learning_rate, "eta0")
         if needed and getattr(self, needed) == 0:
             raise ValueError(f"{needed} must be above 0 for learning_rate={self.learning_rate!r}")
         if self.average and self.rule().l1:
@@ -58,7 +61,7 @@ class Settings:
         share = {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty or "", 0.0)
         strength = self.alpha if self.penalty else 0.0
         rate, decay, exponent = self.eta0, 0.0, 1.0
-        if self.learning_rate == "auto":
+        if self.learning_rate in ADAPTIVE:
             rate = 0.0
         elif self.learning_rate == "invscaling":
             decay, exponent = 1.0, self.power_t
@@ -66,7 +69,7 @@ class Settings:
             rate, decay = self.alpha**-0.25, self.alpha**0.75
         return Rule(
             LOSSES[self.loss],
-            self.learning_rate == "auto",
+            self.learning_rate in ADAPTIVE,
             float(rate),
             float(decay),
             float(exponent),
@@ -74,6 +77,7 @@ class Settings:
             float(strength * (1 - share)),
             bool(self.fit_intercept),
             int(self.average),
+            *ADAPTIVE.get(self.learning_rate, ()),
         )
 
 
@@ -109,7 +113,7 @@ class Descent:
         self.clock = np.zeros(sgd_state.CLOCK_PLACES)
         self.clock[SCALE] = 1.0
         if rule.adaptive:
-            self.bias[outputs:] = sgd_adaptive.PRIOR, sgd_adaptive.INTERCEPT_SCALE
+            self.bias[outputs:] = sgd_adaptive.PRIOR * rule.prior, sgd_adaptive.INTERCEPT_SCALE
 
     @classmethod
     def starting_at(cls, rule: Rule, weights: FloatArray, offsets: FloatArray) -> Self:

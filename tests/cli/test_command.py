@@ -99,6 +99,7 @@ def test_a_stream_is_sgd_in_file_order_and_can_go_on(run, name):
     kind = fastlr.SGDRegressor if name == "reals" else fastlr.SGDClassifier
     run(f"train {name} --online --epochs 2 --alpha 1e-5 -o m" + " --regression" * (name == "reals"))
     loaded, twin = kind.load("m"), kind(alpha=1e-5, shuffle=False, grow=True)
+    twin.set_params(learning_rate=loaded.learning_rate)
     for estimator in (twin, twin, twin, loaded.set_params(shuffle=False)):
         estimator.partial_fit(X, TARGETS[name])
     np.testing.assert_allclose(loaded.coef_, twin.coef_, atol=1e-9)
