@@ -211,7 +211,9 @@ def main():
     print(text := table(races))
     if not arguments.dry:
         draw(races, PAGE.parent / "charts" / "race.png")
-        replace_region("race", f"{text}\n\n![Distance to the optimum against time](charts/race.png)")
+        replace_region(
+            "race", f"{text}\n\n![Distance to the optimum against time](charts/race.png)"
+        )
 
 
 if __name__ == "__main__":

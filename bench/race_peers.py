@@ -165,7 +165,9 @@ PEERS = {
     "scikit-learn newton-cholesky": partial(sklearn, solver="newton-cholesky"),
     "scikit-learn sag": partial(sklearn, solver="sag"),
     "scikit-learn liblinear": partial(sklearn, solver="liblinear"),
-    "scikit-learn liblinear, scaling 10": partial(sklearn, solver="liblinear", intercept_scaling=10),
+    "scikit-learn liblinear, scaling 10": partial(
+        sklearn, solver="liblinear", intercept_scaling=10
+    ),
     "scikit-learn liblinear dual": partial(sklearn, solver="liblinear", dual=True),
     "Snap ML dual, scaling 3": partial(snapml, dual=True, scaling=3.0),
     "Snap ML primal": partial(snapml, dual=False),

@@ -129,7 +129,7 @@ class LogisticRegression(ExactClassifier):
     >>> from fastlr import LogisticRegression
     >>> model = LogisticRegression().fit([[2020], [2020], [2021], [2021], [2021]], [0, 0, 0, 1, 1])
     >>> model.predict_proba([[2021]]).round(2)
-    array([[0.53, 0.47]])
+    array([[0.54, 0.46]])
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

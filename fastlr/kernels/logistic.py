@@ -137,7 +137,7 @@ def entropy(
 
 @entry
 def thin(rows: int, scales: Reals, stride: float, kept: Vector) -> None:
-    """Keep scales of `stride` or more. Of the others keep one for each `stride` that they add to."""
+    """Keep scales of `stride` or more. Of the others keep one for each `stride` of their sum."""
     credit = 0.5 * stride
     for row in range(rows):
         small: bool = scales[row] < stride

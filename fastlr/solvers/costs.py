@@ -22,7 +22,9 @@ def gradient(loss: Loss) -> float:
     return 2 * loss.entries * product + 2 * EXP_WORK * loss.rows * loss.outputs + 5 * CALL
 
 
-def hessian(loss: Loss, share: float = 1.0, columns: int | None = None, length: float = np.inf) -> float:
+def hessian(
+    loss: Loss, share: float = 1.0, columns: int | None = None, length: float = np.inf
+) -> float:
     """Forming and factorising the Hessian on a share of the rows, with `length` entries each."""
     width = loss.features if columns is None else columns
     length = min(length, width, loss.entries / loss.rows)
@@ -77,7 +79,10 @@ def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> I
     order = np.argsort(-objective.column_counts[columns])
     lengths = np.cumsum(objective.column_counts[columns[order]]) / loss.class_weights().sum()
     width, budget = min(len(columns), GRAM_SIDE // loss.outputs), gradients * gradient(loss)
-    while width and gram_step(loss, width, width * len(chosen) // len(columns), lengths[width - 1]) > budget:
+    while (
+        width
+        and gram_step(loss, width, width * len(chosen) // len(columns), lengths[width - 1]) > budget
+    ):
         width = width * 3 // 4
     return chosen[np.isin(places, order[:width])]
 

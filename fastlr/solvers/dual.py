@@ -138,7 +138,9 @@ class _State:
         terms, lag = loss.terms_at(self.scores), self.run(kernels.lag)
         self._note_curvature(terms.bends)
         parts = loss.X.each_item_range(
-            lambda a, b: lag(a, b, self.table, self.centres, self.sizes, outputs), loss.features, self.table.size
+            lambda a, b: lag(a, b, self.table, self.centres, self.sizes, outputs),
+            loss.features,
+            self.table.size,
         )
         lags, squares = map(sum, zip(*parts, strict=True))
         value = terms.value + 0.5 * self.l2 * squares
@@ -150,12 +152,16 @@ class _State:
         dampings = _, self.damping = self.damping, self.strength * self.curvature
         arrays = self.table, self.centres, self.sizes
         self.loss.X.each_item_range(
-            lambda a, b: recentre(a, b, *arrays, outputs, self.l2, *dampings, pull), self.loss.features, self.table.size
+            lambda a, b: recentre(a, b, *arrays, outputs, self.l2, *dampings, pull),
+            self.loss.features,
+            self.table.size,
         )
         typical = float(self.sizes @ self.table[:-1, -1]) / self.total
         self.stiffness = typical * self.curvature * outputs * self.total / len(self.visits.items)
         if self.objective.intercept:
-            reach = max(INTERCEPT_SHARE * typical, INTERCEPT_SETTLINGS / (self.total * self.curvature))
+            reach = max(
+                INTERCEPT_SHARE * typical, INTERCEPT_SETTLINGS / (self.total * self.curvature)
+            )
             dampings = _, self.intercept_damping = self.intercept_damping, 1.0 / reach
             arrays = self.table[-1], self.centres[-1], np.ones(1)
             recentre(0, 1, *arrays, outputs, 0.0, *dampings, intercept_pull)
@@ -180,6 +186,8 @@ class _State:
         gap = objective.duality_gap(parameters, value, *dual)
         shortfall = gap / goal.gap
         if shortfall <= 1.0 and goal.coordinate_step is not None:
-            step = objective.largest_coordinate_step(objective.point(parameters, *loss.settle(terms)))
+            step = objective.largest_coordinate_step(
+                objective.point(parameters, *loss.settle(terms))
+            )
             shortfall = (step / goal.coordinate_step) ** 2
         return Iterate(parameters, value, gap, shortfall <= 1.0), shortfall

@@ -86,7 +86,9 @@ def _sweep(quadratic: ColumnQuadratic, sweeps: int, allowed: float) -> tuple[flo
     return decrease, gain if rounds < 3 else last, rounds
 
 
-def _gram_step(objective: Objective, point: Point, chosen: IntArray, sampled: bool) -> tuple[Step, float]:
+def _gram_step(
+    objective: Objective, point: Point, chosen: IntArray, sampled: bool
+) -> tuple[Step, float]:
     """The step, and an estimate of what could be gained on these weights before it."""
     quadratic = GramQuadratic(objective, point, chosen, sampled)
     decrease = quadratic.head_start

@@ -14,7 +14,6 @@ from fastlr.objectives.objective import Objective, Point
 from fastlr.solvers import costs
 from fastlr.solvers.visits import Visits
 
-
 # Added to each curvature, relatively, so that dependent columns have a finite Newton step.
 JITTER = 1e-12
 # Sweeps over a Gram matrix between Newton steps on the weights that are not zero.
@@ -119,12 +118,16 @@ class ColumnQuadratic:
         self.classes = classes.astype(np.uint16 if loss.outputs < 2**16 else np.int64)
         lengths = columns.starts[self.features + 1] - columns.starts[self.features]
         everything = np.arange(len(chosen))
-        self.visits = Visits(everything, len(chosen), loss.backend, rng, lengths + VISIT_COST, FEWEST_VISITS)
+        self.visits = Visits(
+            everything, len(chosen), loss.backend, rng, lengths + VISIT_COST, FEWEST_VISITS
+        )
         curvatures = np.ascontiguousarray(loss.curvatures(loss.terms.bends).T)
         self.totals = np.maximum(curvatures.sum(axis=1), 1e-300)
         moments, add = np.empty((len(chosen), 2)), loss.backend(coordinate.column_moments)
         columns.each_item_range(
-            lambda a, b: add(columns.csr, self.features[a:b], classes[a:b], b - a, curvatures, moments[a:b]),
+            lambda a, b: add(
+                columns.csr, self.features[a:b], classes[a:b], b - a, curvatures, moments[a:b]
+            ),
             len(chosen),
             lengths.sum(),
         )

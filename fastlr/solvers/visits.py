@@ -33,6 +33,6 @@ class Visits:
         """The next round, in an array that the round after it overwrites."""
         urges = np.sqrt(self.gains if self.costs is None else self.gains / self.costs)
         total, count = float(urges.sum()), len(self.items)
-        rates = (count / total, self.fewest) if total > 1e-290 else (0.0, 1.0)
+        rate, fewest = (count / total, self.fewest) if total > 1e-290 else (0.0, 1.0)
         draws = self._credits, self._uniforms, int(self.rng.random() * count), self._order
-        return self._order[: self._draw(self.items, count, urges, *rates, *draws)]
+        return self._order[: self._draw(self.items, count, urges, rate, fewest, *draws)]
