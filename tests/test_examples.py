@@ -7,7 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
@@ -15,6 +17,15 @@ import fastlr
 from fastlr import reference
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+# What each one must print.
+OUTPUTS = {
+    "toy_problem": r"J = 0.4561881.*J = 0.0926328.*probability 0.9996646",
+    "regression_on_labels": r"least squares is right on 7\d%.*regression is right on (9\d|100)%",
+    "gradient_descent": r"normal equations: (.*)\ngradient descent: \1\n",
+    "one_hot_trap": r"rank 2.*x0, x1, x2, intercept depend on each other.*0: colour=blue",
+    "basis_functions": r"about 0.1\n",
+    "text_classification": r"test accuracy (8\d|9\d|100)%",
+}
 
 
 def check_loops(loops):
@@ -48,3 +59,17 @@ def test_the_row_kernels_run_in_a_users_pyx(tmp_path):
 def test_the_demo_learns_the_digits(capsys):
     runpy.run_path(str(EXAMPLES / "demo.py"))
     assert float(re.search(r"fastlr: test accuracy ([\d.]+)", capsys.readouterr().out)[1]) > 0.93
+
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_example_shows_what_it_claims_and_draws_it(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [name])
+    plt.switch_backend("agg")
+    plt.close("all")
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert re.search(OUTPUTS[name], capsys.readouterr().out, re.DOTALL)
+    assert (tmp_path / f"{name}.png").stat().st_size > 5000
