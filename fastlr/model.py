@@ -1,8 +1,9 @@
 """A fitted linear model, and how it scores rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastlr.atomic import PathLike
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import encoded_matrix, encoded_row
 from fastlr.data.inputs import contiguous, is_sparse
+from fastlr.data.lazy import is_lazy, map_rows
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
 from fastlr.kernels import links
 from fastlr.model_file import State
@@ -78,6 +80,8 @@ class Model:
 
     def decision_function(self, X: Any) -> FloatArray:
         """The linear scores of each row: a vector for two classes or one target."""
+        if is_lazy(X):
+            return self._lazily(Model.decision_function, X)
         if self._is_sparse_row(X):
             scores = _single.scores(X, self.weights, self.offsets)
             scores = scores[None] if self.weights.ndim == 2 else scores
@@ -87,6 +91,8 @@ class Model:
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class of each row, or its predicted target."""
+        if is_lazy(X):
+            return self._lazily(Model.predict, X)
         if self.classes_ is None:
             return self.decision_function(X)
         if self._is_sparse_row(X):
@@ -175,6 +181,8 @@ class Model:
 
     def _linked(self, X: Any, link: Callable[..., None]) -> FloatArray:
         self._require_probabilities()
+        if is_lazy(X):
+            return self._lazily(partial(Model._linked, link=link), X)
         matrix, outputs = self._matrix(X), outputs_of(self.weights)
         scores = matrix.times(self.weights, self.offsets)
         result = np.empty((len(scores), max(outputs, 2)))
@@ -183,6 +191,10 @@ class Model:
             lambda first, last: run(first, last, scores, outputs, result), outputs
         )
         return result
+
+    def _lazily(self, method: Callable[..., Any], X: Any) -> Any:
+        """The model is copied, because training may go on before Dask gets to the rows."""
+        return map_rows(partial(method, replace(deepcopy(self), n_jobs=self.n_jobs or 1)), X)
 
     def _matrix(self, X: Any) -> Matrix:
         self.check()

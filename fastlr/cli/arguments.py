@@ -74,6 +74,7 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--online", action="store_true", help="stream the rows through SGD, in constant memory")
     add("--epochs", type=_number(int, 1), metavar="N", help="passes of --online (default: 1)")
     add("--alpha", type=_number(float, 0), metavar="A", help="penalty of --online (default: 0)")
+    add("--scheduler", metavar="ADDRESS", help="read and fit on this Dask scheduler's workers")
     add("--test", metavar="FILE", help="evaluate the model on this file")
     add("--plot", metavar="PNG", help="draw the learning curve; needs Matplotlib")
 
@@ -95,6 +96,11 @@ def _check_training(options: Options) -> None:
     for is_wrong, problem in [
         (options.online and given & {"C", "cv", "tol"}, "--online takes no -C, --cv or --tol"),
         (not options.online and given & {"epochs", "alpha"}, "--epochs and --alpha need --online"),
+        (
+            options.scheduler
+            and (options.online or options.cv or any(map(_is_pipe, options.files))),
+            "--scheduler takes no --online, --cv or pipe: the workers read named files",
+        ),
         (given >= {"C", "cv"}, "--cv chooses C, so give only one of -C and --cv"),
         (
             options.regression and options.l1_ratio and not options.online,

@@ -1,6 +1,8 @@
 """Load the training files, and fit to the optimum."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 import fastlr
 from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
+from fastlr.cli.cluster import read_on_workers
 from fastlr.cli.training_files import TrainingFiles
 from fastlr.io.loading import Pile
 from fastlr.io.streams import on_terminal
@@ -20,20 +23,25 @@ ALPHAS = np.logspace(-4, 4, 10).tolist()
 
 def fit(files: TrainingFiles, options: Options) -> tuple[State, dict[str, Any]]:
     """The model file's state, and the results to print."""
-    pile = Pile(files.size)
-    for block in files:
-        pile.add(block)
-    rows = pile.finish()
-    X, y = rows.to_scipy(rows.width), rows.labels
-    if options.cv:
-        state = _cross_validated(X, y, options)
-    else:
-        state = (_least_squares if options.regression else _logistic)(X, y, options)
+    with read_on_workers(files, options) if options.scheduler else _read(files) as (X, y):
+        if options.cv:
+            state = _cross_validated(X, y, options)
+        else:
+            state = (_least_squares if options.regression else _logistic)(X, y, options)
     fitted, settings = state["attributes"], state["settings"]
     results = {"solver": fitted["solver_"], "gap": fitted["gap_"]}
     if options.cv:
         results["C"] = 1 / settings["alpha"] if options.regression else fitted["C_"]
     return state, results
+
+
+@contextmanager
+def _read(files: TrainingFiles) -> Iterator[tuple[Any, Any]]:
+    pile = Pile(files.size)
+    for block in files:
+        pile.add(block)
+    rows = pile.finish()
+    yield rows.to_scipy(rows.width), rows.labels
 
 
 def _logistic(X: Any, y: Any, options: Options) -> State:

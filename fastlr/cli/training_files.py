@@ -28,10 +28,12 @@ class TrainingFiles:
         The bytes of text, if that is known.
     """
 
-    def __init__(self, options: Options, verbose: bool | None) -> None:
+    def __init__(
+        self, options: Options, verbose: bool | None, span: tuple[int, int] | None = None
+    ) -> None:
         limit = "the command's limit on a model's size; number the features more densely"
         self.readers = [
-            Reader(source(path), MODEL_LIMIT, True, options.threads, verbose, limit=limit)
+            Reader(source(path), MODEL_LIMIT, True, options.threads, verbose, span, limit)
             for path in options.files
         ]
         sizes = [reader.size for reader in self.readers]
@@ -42,6 +44,10 @@ class TrainingFiles:
         self.rows = self.width = 0
 
     def __iter__(self) -> Iterator[Block]:
+        yield from self.blocks()
+        self.require_enough()
+
+    def blocks(self) -> Iterator[Block]:
         self.rows = 0
         for reader in self.readers:
             for block in reader:
@@ -53,6 +59,8 @@ class TrainingFiles:
                     self.seen.resize(self.width + self.width // 8, refcheck=False)
                 _libsvm.mark(self.seen, block.columns)
                 yield block
+
+    def require_enough(self) -> None:
         names = ", ".join(reader.name for reader in self.readers)
         if not self.rows or not self.width:
             raise ValueError(f"{names}: there are no {'features' if self.rows else 'rows'} to fit")

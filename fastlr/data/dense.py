@@ -36,7 +36,7 @@ class DenseMatrix(Matrix):
         step = max(least, self._block_rows())
         for start in range(first, last, step):
             rows = slice(start, min(start + step, last))
-            yield rows, self.array[rows].astype(np.float64, copy=False)
+            yield rows, np.require(self.array[rows], np.float64, ["ALIGNED"])
 
     def checked(self) -> Self:
         def check(first: int, last: int) -> None:

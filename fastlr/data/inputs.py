@@ -24,8 +24,8 @@ def as_matrix(X: Any, backend: str | None = None, n_jobs: int | None = None) -> 
     runner, threads = load_backend(backend), thread_count(n_jobs)
     if not is_sparse(X):
         array = as_numbers(X, "X")
-        return DenseMatrix(_shape(array), runner, threads, array)
-    shape = _shape(X)
+        return DenseMatrix(shape_of(array), runner, threads, array)
+    shape = shape_of(X)
     if X.format != "csr":
         X = _to_csr(X)
     starts = _row_pointers(X, shape[0])
@@ -63,14 +63,16 @@ def as_numbers(source: Any, name: str) -> NDArray[Any]:
 
 def require_data(X: Matrix) -> None:
     """Refuse a matrix with nothing to fit."""
-    for count, name in zip(X.shape, ("sample", "feature"), strict=True):
+    require_shape(X.shape)
+
+
+def require_shape(shape: tuple[int, int]) -> None:
+    for count, name in zip(shape, ("sample", "feature"), strict=True):
         if count == 0:
-            raise ValueError(
-                f"X has 0 {name}(s) (shape={X.shape}) while a minimum of 1 is required."
-            )
+            raise ValueError(f"X has 0 {name}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
-def _shape(X: Any) -> tuple[int, int]:
+def shape_of(X: Any) -> tuple[int, int]:
     if X.ndim != 2:
         raise ValueError(
             f"Expected 2D array for X, got {X.ndim}D array instead. Reshape your data with "

@@ -17,6 +17,7 @@ from fastlr import backends, model_file
 from fastlr.atomic import PathLike
 from fastlr.data.encoding import Encoding
 from fastlr.data.inputs import is_sparse
+from fastlr.data.lazy import as_target
 from fastlr.data.matrix import FloatArray
 from fastlr.model import Model, estimator_state, read_model, write_model
 from fastlr.model_file import State
@@ -205,7 +206,7 @@ class LinearModel(BaseEstimator):
             )
         if is_sparse(y):
             raise ValueError("y is sparse; pass it as a dense array")
-        y = np.asarray(y)
+        y = as_target(y)
         if y.ndim == 2 and y.shape[1] == 1 and not several:
             message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from fastlr.kernels import compensated, logistic
 from fastlr.kernels.types import Csr
 from fastlr.objectives.sums import Compensated, Scatter, Triangle
 
-Arguments = ParamSpec("Arguments")
 Sum = TypeVar("Sum")
 
 # Rows in a block for BLAS or LAPACK: enough to repay adding a whole matrix for each.
@@ -35,21 +34,11 @@ class Rows(Protocol):
     @property
     def entries(self) -> int: ...
 
-    def total(
-        self,
-        method: Callable[Concatenate["Squares", Arguments], Sum],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> Sum:
+    def total(self, method: Callable[..., Sum], *arguments: Any) -> Sum:
         """The sum of a method of `Squares` over the blocks of rows."""
 
-    def mapped(
-        self,
-        method: Callable[Concatenate["Squares", Arguments], "Squares"],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> "Rows":
-        """The rows that a method of `Squares` makes of each block."""
+    def mapped(self, method: Callable[..., "Squares"], *arguments: Any) -> "Rows":
+        """What a method of `Squares` makes of each block. These rows may be used up by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +60,8 @@ class Squares:
     def entries(self) -> int:
         return self.X.entries
 
-    def total(
-        self,
-        method: Callable[Concatenate[Self, Arguments], Sum],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> Sum:
-        return method(self, *arguments, **options)
+    def total(self, method: Callable[..., Sum], *arguments: Any) -> Sum:
+        return method(self, *arguments)
 
     mapped = total
 

@@ -10,6 +10,7 @@ from fastlr.backends.threads import serial_blas
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import is_frame, training_matrix
 from fastlr.data.inputs import as_matrix, is_sparse, require_data
+from fastlr.data.lazy import is_distributed
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.memory import require_model_fits
 from fastlr.data.targets import as_reals, as_sample_weight
@@ -54,6 +55,11 @@ def fit_least_squares(
 ) -> SquaresFit:
     """Minimise sum(s (y - X w - b)^2) + alpha |w|^2 for each column of y."""
     alphas = as_alphas(settings.alpha)
+    if is_distributed(X):
+        from fastlr.training.blocks import squares_on
+
+        with squares_on(X, y, settings, sample_weight) as (blocks, shape):
+            return _train(blocks, shape, alphas, None, settings)
     matrix, encoding = _matrix(X, settings, settings.fit_intercept and not alphas.any())
     rows = squares_of(matrix, y, sample_weight)
     return _train(rows, np.shape(y)[1:], alphas, encoding, settings)

@@ -1,6 +1,7 @@
 """Fit logistic regression to its optimum."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from fastlr.backends.threads import serial_blas
 from fastlr.data import packing
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import training_matrix
+from fastlr.data.lazy import is_distributed
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.memory import require_model_fits
 from fastlr.data.targets import (
@@ -145,8 +147,13 @@ class Problem:
 def fit_logistic(
     X: Any, y: Any, settings: Settings, sample_weight: Any = None, start: Model | None = None
 ) -> Fit:
-    with serial_blas(), progress(settings.verbose, "fit") as advance:
-        problem = prepare(X, y, settings, sample_weight)
+    with serial_blas(), progress(settings.verbose, "fit") as advance, ExitStack() as stack:
+        if is_distributed(X):
+            from fastlr.training.blocks import problem_on
+
+            problem = stack.enter_context(problem_on(X, y, settings, sample_weight))
+        else:
+            problem = prepare(X, y, settings, sample_weight)
         return problem.solve(
             settings, start, lambda record: advance(solver=record["solver"], gap=record["gap"])
         )

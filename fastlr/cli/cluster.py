@@ -1,0 +1,103 @@
+"""`fastlr train --scheduler`: the workers read the files, and the rows stay with them."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr.cli import terminal
+from fastlr.cli.training_files import TrainingFiles
+from fastlr.data.lazy import Piece
+from fastlr.io.loading import Pile
+from fastlr.io.reading import Rows
+
+# Seconds to wait for the scheduler to answer.
+CONNECT_TIMEOUT = 5
+# Bytes of text in a block: few enough to spill and to share out, enough to repay a task.
+SHORTEST_SPAN, LONGEST_SPAN = 1 << 16, 1 << 26
+# Blocks for each of the cluster's threads, so that they can be shared evenly.
+SPANS_PER_THREAD = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """What `TrainingFiles` has noted of some rows. `seen` is as long as they are wide."""
+
+    rows: int
+    labels: dict[float, str]
+    seen: NDArray[np.uint8]
+
+    def __add__(self, other: "Census") -> "Census":
+        short, long = sorted([self.seen, other.seen], key=len)
+        seen = long | np.pad(short, (0, len(long) - len(short)))
+        return Census(self.rows + other.rows, other.labels | self.labels, seen)
+
+
+class Span(NamedTuple):
+    path: str
+    rows: Rows
+    labels: dict[float, str]
+
+
+@contextmanager
+def read_on_workers(files: TrainingFiles, options: Namespace) -> Iterator[tuple[Any, None]]:
+    """X and y to train on: blocks that hold their own labels. `files` learns what is in them."""
+    try:
+        from dask.delayed import delayed
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler needs Dask; install fastlr[dask]") from None
+    from fastlr.data.blocks import Blocks
+
+    try:
+        client = Client(options.scheduler, timeout=CONNECT_TIMEOUT)
+    except OSError as error:
+        raise ConnectionError(
+            f"cannot reach a Dask scheduler at {options.scheduler}: {error}"
+        ) from None
+    with client:
+        threads = sum(client.nthreads().values())
+        if not threads:
+            terminal.warn(f"the scheduler at {options.scheduler} has no workers yet; waiting")
+        reads = [delayed(_read)(*span, options.regression) for span in _spans(files, threads or 1)]
+        with Blocks(reads) as blocks:
+            census = blocks.total(_census)
+            files.rows, files.labels = census.rows, census.labels
+            files.seen, files.width = census.seen, len(census.seen)
+            files.require_enough()
+            yield blocks.mapped(_piece, files.width), None
+
+
+def _spans(files: TrainingFiles, threads: int) -> Iterator[tuple[str, tuple[int, int] | None]]:
+    """Each path, in ranges of bytes unless it is compressed."""
+    share = sum(reader.stored for reader in files.readers) // (SPANS_PER_THREAD * threads)
+    step = min(max(share, SHORTEST_SPAN), LONGEST_SPAN)
+    for reader in files.readers:
+        path = os.path.abspath(reader.source)
+        if reader.size:
+            yield from ((path, (first, first + step)) for first in range(0, reader.size, step))
+        else:
+            yield path, None
+
+
+def _read(path: str, span: tuple[int, int] | None, regression: bool) -> list[Span]:
+    files = TrainingFiles(Namespace(files=[path], threads=1, regression=regression), False, span)
+    pile = Pile(files.size)
+    for block in files.blocks():
+        pile.add(block)
+    return [Span(path, pile.finish(), files.labels)]
+
+
+def _census(span: Span) -> Census:
+    seen = np.zeros(span.rows.width, dtype=np.uint8)
+    seen[span.rows.columns] = 1
+    return Census(len(span.rows.labels), span.labels, seen)
+
+
+def _piece(span: Span, width: int) -> Piece:
+    return Piece(span.path, span.rows.to_scipy(width), span.rows.labels, None)
