@@ -2,8 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SANITIZED := build/sanitized
+ROUNDS ?= 20000
 
-.PHONY: build demo test test-install lint bench peers clean
+.PHONY: build demo test test-install test-scikit-learn sanitize lint bench peers clean
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -34,6 +36,21 @@ test: $(VENV)/.dev build
 test-install: $(VENV)/.dev
 	$(BIN)/python -m pytest --quiet tests/check_install.py
 
+# scikit-learn's own tests of logistic regression, on our classes.
+test-scikit-learn: $(VENV)/.dev build
+	$(BIN)/python tests/check_scikit_learn.py
+
+# The tests on a copy built with bounds checks, AddressSanitizer and UBSan. Needs Linux and GCC.
+# Python itself is not instrumented, so the runtimes are preloaded and its objects use malloc.
+sanitize: $(VENV)/.dev
+	mkdir -p $(SANITIZED)
+	git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xf - -C $(SANITIZED)
+	cd $(SANITIZED) && FASTLR_SANITIZE=1 $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+	cd $(SANITIZED) && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc FASTLR_FUZZ_ROUNDS=$(ROUNDS) \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
+		$(abspath $(BIN))/python -m pytest --quiet --capture=sys $(TESTS)
+
 # ONLY="sgd vectors" runs just those files of bench/.
 bench: $(VENV)/.dev build
 	$(BIN)/python -m bench.report $(ONLY)
@@ -45,6 +62,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi examples/*.pyx
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 clean:
