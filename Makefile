@@ -62,7 +62,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi examples/*.pyx
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 clean:

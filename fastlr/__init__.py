@@ -1,7 +1,35 @@
 """Fast logistic regression and least squares on sparse data."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastlr.estimators.least_squares import LinearRegression as LinearRegression
+    from fastlr.estimators.least_squares import Ridge as Ridge
+    from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastlr.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+    from fastlr.estimators.sgd import SGDClassifier as SGDClassifier
+    from fastlr.estimators.sgd import SGDRegressor as SGDRegressor
+    from fastlr.io import dump_svmlight as dump_svmlight
+    from fastlr.io import iter_svmlight as iter_svmlight
+    from fastlr.io import load_svmlight as load_svmlight
+    from fastlr.model import Model as Model
+    from fastlr.model import load as load
+    from fastlr.vectors import SparseVector as SparseVector
+    from fastlr.vectors import dot as dot
+    from fastlr.vectors import get_backend as get_backend
+    from fastlr.vectors import gradient as gradient
+    from fastlr.vectors import gradient_descent as gradient_descent
+    from fastlr.vectors import loss as loss
+    from fastlr.vectors import matvec as matvec
+    from fastlr.vectors import one_hot as one_hot
+    from fastlr.vectors import rmatvec as rmatvec
+    from fastlr.vectors import sgd_epoch as sgd_epoch
+    from fastlr.vectors import sgd_step as sgd_step
+    from fastlr.vectors import show_config as show_config
+    from fastlr.vectors import sparse_add as sparse_add
+    from fastlr.vectors import sparse_dot as sparse_dot
+    from fastlr.vectors import sparse_sub as sparse_sub
 
 __version__ = "0.1.0"
 
@@ -18,7 +46,8 @@ _MODULES = {
     "estimators.least_squares": "LinearRegression Ridge",
 }
 _HOMES = {name: f"fastlr.{home}" for home, names in _MODULES.items() for name in names.split()}
-__all__ = list(_HOMES)
+if not TYPE_CHECKING:  # A type checker would take a computed list for an empty one.
+    __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

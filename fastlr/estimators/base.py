@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from dataclasses import replace
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
 from sklearn.utils.metaestimators import available_if
 
 from fastlr import backends, model_file
@@ -54,6 +55,14 @@ class LinearModel(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _validate_params(self) -> None:
+        """scikit-learn's checks. They slow a small fit, so a plain value passes them only once."""
+        cls: Any = type(self)
+        for name in _parameter_names(cls):
+            value = getattr(self, name)
+            plain = value is None or isinstance(value, str | int | float)
+            (_check_parameter if plain else _check_parameter.__wrapped__)(cls, name, value)
+
     def _fitted(self) -> Model:
         """The model, set to run as this estimator's parameters now say."""
         try:
@@ -71,7 +80,8 @@ class LinearModel(BaseEstimator):
 
     @coef_.setter
     def coef_(self, coef: Any) -> None:
-        self._assign(weights=np.array(np.asarray(coef).T, dtype=np.float64, order="C"))
+        dense = coef.toarray() if is_sparse(coef) else np.asarray(coef)
+        self._assign(weights=np.array(dense.T, dtype=np.float64, order="C"))
 
     @property
     def intercept_(self) -> Any:
@@ -212,6 +222,16 @@ class LinearModel(BaseEstimator):
             warnings.warn(message, DataConversionWarning, stacklevel=3)
             return y[:, 0]
         return y
+
+
+@lru_cache
+def _parameter_names(cls: type[LinearModel]) -> list[str]:
+    return cls._get_param_names()
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _check_parameter(cls: type[LinearModel], name: str, value: object) -> None:
+    validate_parameter_constraints(cls._parameter_constraints, {name: value}, cls.__name__)
 
 
 def _is_fitted_name(name: str) -> bool:

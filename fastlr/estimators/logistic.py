@@ -177,7 +177,20 @@ class LogisticRegression(ExactClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a dense or sparse matrix, or a data frame. A weight counts repeats of its row."""
         self._validate_params()
+        self._warn_of_overridden()
         settings = self._settings(self.C, self._l1_ratio(self.l1_ratio))
         start = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
         fit = fit_logistic(X, self._target(y), settings, sample_weight, start)
         return self._adopt(fit, n_iter_=np.array([len(fit.history)], dtype=np.int32))
+
+    def _warn_of_overridden(self) -> None:
+        """A search over a parameter that `penalty` overrides would fit one model many times."""
+        if self.penalty is None and self.C not in (1.0, math.inf):
+            message = f"Setting penalty=None will ignore the C of {self.C}; leave one of them out"
+            warnings.warn(message, stacklevel=3)
+        elif self.l1_ratio and self.penalty and self.l1_ratio != self._l1_ratio(self.l1_ratio):
+            message = (
+                f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
+                "The penalty wins; leave it out to use l1_ratio"
+            )
+            warnings.warn(message, stacklevel=3)

@@ -211,16 +211,18 @@ backend, dual, intercept_scaling
         return self._scorer()(self, X, y, **self._routed("score", sample_weight, params)[1])
 
     def _scorer(self) -> Any:
-        return check_scoring(self, self.scoring or "accuracy")
+        scorer = check_scoring(self, self.scoring or "accuracy")
+        # A name cannot carry a request, so it weighs the rows as it does with routing off.
+        if get_config()["enable_metadata_routing"] and not callable(self.scoring):
+            scorer.set_score_request(sample_weight=True)
+        return scorer
 
     def _routed(
         self, method: str, sample_weight: Any, params: dict[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The metadata for the splitter, and for the scorer."""
-        weights = {}
-        if sample_weight is not None:
-            rows = np.shape(sample_weight)[:1]
-            weights = {"sample_weight": as_sample_weight(sample_weight, *rows)} if rows else {}
+        rows = np.asarray(sample_weight).shape[:1]
+        weights = {"sample_weight": as_sample_weight(sample_weight, *rows)} if rows else {}
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, method, **weights, **params)
             return routed.splitter.get("split", {}), routed.scorer.score
