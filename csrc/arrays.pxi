@@ -19,6 +19,10 @@ cdef inline bint holds(cnp.ndarray array, int element):
     return cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), element)
 
 
+cdef inline bint is_float32(object array):
+    return cnp.PyArray_Check(array) and holds(<cnp.ndarray>array, NPY_FLOAT32)
+
+
 cdef inline void* address(object array, int element, bint writable) except? NULL:
     if not (
         cnp.PyArray_Check(array)

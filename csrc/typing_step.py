@@ -126,14 +126,21 @@ def entry_point(function: ast.FunctionDef, records: Records) -> Iterator[str]:
     """The lines of a Python function that unpacks arrays, drops the GIL and calls a kernel."""
     fields = parameters(function)
     kinds = [kind for _, kind in fields]
-    if kinds.count("Csr") > 1 or "Values" in kinds or "Indices" in kinds:
-        raise KernelError(f"the entry point {function.name} may take one Csr and no other layouts")
+    if kinds.count("Csr") + kinds.count("Values") > 1 or "Indices" in kinds:
+        raise KernelError(f"the entry point {function.name} may take one Csr or one Values array")
     yield f"\ndef {function.name}({', '.join(name for name, _ in fields)}):"
     for name, kind in fields:
-        if kind != "Csr":
+        if kind not in ("Csr", "Values"):
             yield f"    cdef {c_type(kind, records)} c_{name} = {converted(name, kind, records)}"
     matrix = next((name for name, kind in fields if kind == "Csr"), None)
-    if matrix is None:
+    if "Values" in kinds:
+        block = fields[kinds.index("Values")][0]
+        for kind, test in (("Float32s", f"if is_float32({block})"), ("Reals", "else")):
+            yield f"    {test}:"
+            yield f"        {kind} = {converted(block, kind, records)}"
+            arguments = ", ".join(kind if name == block else f"c_{name}" for name, _ in fields)
+            yield from call(function, arguments, "        ")
+    elif matrix is None:
         yield from call(function, ", ".join(f"c_{name}" for name, _ in fields), "    ")
     else:
         yield f"    cdef Arrays arrays = unpack({matrix})"

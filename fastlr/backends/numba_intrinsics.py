@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, register_jitable
 
 from fastlr.kernels import intrinsics
 
@@ -109,3 +109,4 @@ _IMPLEMENTATIONS: dict[Any, Any] = {
 }
 for _function, _implementation in _IMPLEMENTATIONS.items():
     overload(_function, strict=False, jit_options={"forceinline": True})(_implementation)
+register_jitable(fastmath={"contract", "reassoc"})(intrinsics.four_dots)

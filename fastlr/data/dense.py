@@ -1,4 +1,4 @@
-"""A dense matrix of any type and order, worked on by BLAS one cache-sized block at a time."""
+"""A dense matrix of any type and order. It is converted, where it must be, a block at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
-from fastlr.kernels import layouts, products
+from fastlr.data.matrix import SLICE_WORK, FloatArray, IntArray, Matrix, not_finite, outputs_of
+from fastlr.kernels import dense, layouts
 from fastlr.kernels.types import Csr
 
 # Entries in a block: it should stay in the second-level cache between its uses, yet be large
@@ -18,6 +18,10 @@ BLOCK_ENTRIES = 1 << 16
 GRAM_ROWS = 1024
 # The time of one of BLAS's multiply-adds, against a sparse kernel's.
 BLAS_COST = 0.1
+# With more outputs than this, BLAS's products are quicker than the kernels'.
+KERNEL_OUTPUTS = 24
+# Added to a single-precision Gram matrix's diagonal, relatively, to outweigh its rounding errors.
+ROUGH_MARGIN = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,52 +42,83 @@ class DenseMatrix(Matrix):
             rows = slice(start, min(start + step, last))
             yield rows, np.require(self.array[rows], np.float64, ["ALIGNED"])
 
+    @property
+    def row_major(self) -> bool:
+        """Whether the kernels can read the array as it is."""
+        flags = self.array.flags
+        return flags.c_contiguous and flags.aligned and self.array.dtype in ("f8", "f4")
+
+    def kernel_blocks(self, first: int, last: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """These rows, in blocks that the kernels can read."""
+        if self.row_major:
+            yield slice(first, last), self.array[first:last]
+        else:
+            for rows, block in self.blocks(first, last):
+                yield rows, np.require(block, requirements="CA")
+
     def checked(self) -> Self:
-        def check(first: int, last: int) -> None:
+        def search(first: int, last: int) -> None:
             for rows, block in self.blocks(first, last):
                 if not np.isfinite(block).all():
                     row, column = np.argwhere(~np.isfinite(block))[0]
                     raise not_finite(block[row, column], rows.start + row, column)
 
-        if self.array.dtype.kind == "f":
-            self.each_range(check, 3 * BLAS_COST)
+        if (
+            self.array.dtype.kind == "f"
+            and not np.isfinite(self._sums(np.ones(self.shape[0]))).all()
+        ):
+            self.each_range(search, 3 * BLAS_COST)
         return self
 
     def times(self, weights: FloatArray, offset: FloatArray | float = 0.0) -> FloatArray:
-        scores = np.empty((self.shape[0], *weights.shape[1:]))
+        scores, outputs = np.empty((self.shape[0], *weights.shape[1:])), outputs_of(weights)
+
+        def by_kernel(first: int, last: int) -> None:
+            block, spare = self.array[first:last], np.empty(4 * outputs)
+            self.backend(dense.times)(
+                block, *block.shape, lines, outputs, scores[first:last], spare
+            )
 
         @np.errstate(invalid="ignore", over="ignore")
-        def multiply(first: int, last: int) -> None:
-            for rows, block in self.blocks(first, last):
-                np.dot(block, weights, out=scores[rows])
+        def by_blas(first: int, last: int) -> None:
+            for rows, block in self._blas_blocks(first, last):
+                np.matmul(block, weights, out=scores[rows])
 
-        self.each_range(multiply, blas_cost(outputs_of(weights)))
+        kernel = self.row_major and outputs <= KERNEL_OUTPUTS
+        lines = np.ascontiguousarray(weights.T) if kernel else weights
+        self.each_range(by_kernel if kernel else by_blas, blas_cost(outputs))
         scores += offset
         return self._verified(scores)
 
-    def transposed_times(self, scales: FloatArray) -> FloatArray:
-        @np.errstate(invalid="ignore", over="ignore")
-        def multiply(first: int, last: int, total: FloatArray) -> None:
-            for rows, block in self.blocks(first, last):
-                total += block.T @ scales[rows]
+    def _blas_blocks(self, first: int, last: int) -> Iterator[tuple[slice, FloatArray]]:
+        return self.blocks(first, last, last - first if self.array.dtype == np.float64 else 1)
 
-        shape = (self.shape[1], *scales.shape[1:])
-        return self._verified(self.accumulate(multiply, shape, blas_cost(outputs_of(scales))))
+    def _sums(self, scales: FloatArray, moments: bool = False) -> FloatArray:
+        """X' scales, stacked on the same for the squares of X's entries if `moments` is set."""
+        outputs = outputs_of(scales)
+
+        def by_kernel(first: int, last: int, total: FloatArray) -> None:
+            block, add = self.array[first:last], self.backend(dense.transposed_times)
+            add(block, *block.shape, scales[first:last], outputs, moments, total)
+
+        @np.errstate(invalid="ignore", over="ignore")
+        def by_blas(first: int, last: int, total: FloatArray) -> None:
+            for rows, block in (self.blocks if moments else self._blas_blocks)(first, last):
+                total[0] += scales[rows].T @ block
+                if moments:
+                    total[1] += scales[rows].T @ np.square(block)
+
+        add = by_kernel if self.row_major and outputs <= KERNEL_OUTPUTS else by_blas
+        shape = (1 + moments, *scales.shape[1:], self.shape[1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            total = self.accumulate(add, shape, shape[0] * blas_cost(outputs))
+        return np.ascontiguousarray(total.swapaxes(1, -1))
+
+    def transposed_times(self, scales: FloatArray) -> FloatArray:
+        return self._verified(self._sums(scales)[0])
 
     def moments(self, scales: FloatArray) -> tuple[FloatArray, FloatArray]:
-        outputs, moments = outputs_of(scales), self.backend(products.dense_moments)
-
-        @np.errstate(over="ignore", invalid="ignore")
-        def add(first: int, last: int, total: FloatArray) -> None:
-            for rows, block in self.blocks(first, last):
-                if outputs == 1 and block.flags.c_contiguous and block.flags.aligned:
-                    moments(block, len(block), self.shape[1], scales[rows], total)
-                else:
-                    total[0] += block.T @ scales[rows]
-                    total[1] += np.square(block).T @ scales[rows]
-
-        shape = (2, self.shape[1], *scales.shape[1:])
-        sums, squares = self.accumulate(add, shape, 2 * blas_cost(outputs))
+        sums, squares = self._sums(scales, moments=True)
         return sums, squares
 
     def squares(self, scales: FloatArray) -> FloatArray:
@@ -106,6 +141,32 @@ class DenseMatrix(Matrix):
                 total += scaled.T @ scaled
 
         return self.accumulate(add, (side, side), blas_cost(side // 2))
+
+    def rough_gram(self, scales: FloatArray) -> FloatArray:
+        """In single precision, at half the time, unless the values are beyond its range."""
+        width, copy = self.shape[1], self.backend(dense.scaled_rows)
+        kept = np.count_nonzero(scales)
+        room = min(kept + 1, max(GRAM_ROWS, self._block_rows()))
+
+        def add(first: int, last: int, total: FloatArray) -> None:
+            scaled = np.empty((room, width + 1), dtype=np.float32)
+            for rows, block in self.kernel_blocks(first, last):
+                row = 0
+                while row < len(block):
+                    count, row = copy(block, row, *block.shape, scales[rows], room, scaled)
+                    with np.errstate(all="ignore"):
+                        total += scaled[:count].T @ scaled[:count]
+
+        cost = blas_cost(width // 4) * max(kept / len(scales), 0.01)
+        # Every slice adds a whole matrix, so it must not be short.
+        cost = min(cost, SLICE_WORK * kept / len(scales) / GRAM_ROWS / width + BLAS_COST)
+        with np.errstate(invalid="ignore"):
+            gram = self.accumulate(add, (width + 1, width + 1), cost)
+        entries = gram.diagonal()
+        if not (entries < 1e30).all() or ((entries > 0.0) & (entries < 1e-25)).any():
+            return self.gram(scales)
+        np.fill_diagonal(gram, entries * (1.0 + ROUGH_MARGIN))
+        return gram
 
     def take_rows(self, rows: IntArray) -> Self:
         return replace(self, shape=(len(rows), self.shape[1]), array=self.array[rows])

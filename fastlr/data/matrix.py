@@ -74,6 +74,10 @@ class Matrix(ABC):
     def gram(self, scales: FloatArray) -> FloatArray:
         """[X 1]' diag(scales) [X 1], for a vector of scales that are not negative."""
 
+    def rough_gram(self, scales: FloatArray) -> FloatArray:
+        """`gram` to about five digits, and no smaller than it. For preconditioners."""
+        return self.gram(scales)
+
     @abstractmethod
     def take_rows(self, rows: IntArray) -> Self:
         """A copy of these rows."""
@@ -96,6 +100,12 @@ class Matrix(ABC):
 
     def _slice_work(self) -> int:
         return SLICE_WORK // (64 if self.backend.name == "python" else 1)
+
+    def slices(self, order: IntArray, cost: float = 1) -> Iterator[IntArray]:
+        """Cut a list of rows into parts that are short enough for Ctrl-C."""
+        row_work = cost * (10 + self.entries // max(1, self.shape[0]))
+        step = max(1, int(self._slice_work() / row_work))
+        return (order[first : first + step] for first in range(0, len(order), step))
 
     def threads_for(self, cost: float, private: int = 0) -> int:
         """The threads worth using, if each needs a private array of `private` elements."""

@@ -138,11 +138,7 @@ class SparseMatrix(Matrix):
         return replace(taken, values=ONES) if self.values.dtype == bool else taken
 
     def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:
-        row_work = cost * (10 + self.entries // max(1, self.shape[0]))
-        step = max(1, self._slice_work() // row_work)
-        for first in range(0, len(order), step):
-            rows = order[first : first + step]
-            yield self.csr, rows, rows
+        return ((self.csr, rows, rows) for rows in self.slices(order, cost))
 
     def _cuts(self, first: int, last: int, pieces: int) -> list[int]:
         begin, end = int(self.starts[first]), int(self.starts[last])

@@ -7,10 +7,16 @@ A pass visits X's rows `order`, whose numbers in the other arrays are `rows`. It
 `scores` as they were before its step, and its `gains`: an estimate of its part in the duality gap.
 """
 
-from fastlr.kernels.intrinsics import at, fabs, index, log, log1p, prefetch, value_at
+from fastlr.kernels.intrinsics import at, fabs, four_dots, index, log, log1p, prefetch, value_at
 from fastlr.kernels.losses import sigmoid, softmax
-from fastlr.kernels.rows import ROWS_AHEAD, add_scaled, prefetch_rows, prefetch_weights
-from fastlr.kernels.types import Csr, Ints, Reals, Vector, entry
+from fastlr.kernels.rows import (
+    PREFETCHED_ENTRIES,
+    ROWS_AHEAD,
+    add_scaled,
+    prefetch_rows,
+    prefetch_weights,
+)
+from fastlr.kernels.types import Csr, Ints, Reals, Values, Vector, entry
 
 # A row's line in `duals` holds its weight, its label, its dual probabilities and then their
 # logarithms. Two classes need one of each: the wrong class's probability, and its logit.
@@ -209,6 +215,51 @@ def _softmax_step(
     for c in range(classes):
         gain += steps[c]
     return 0.5 * dual[WEIGHT] * gain
+
+
+@entry
+def dense_pass(
+    X: Values,
+    width: int,
+    order: Ints,
+    count: int,
+    duals: Vector,
+    lines: Vector,
+    stride: int,
+    scores: Vector,
+    gains: Vector,
+    outputs: int,
+    scratch: Vector,
+) -> None:
+    """A pass over dense rows, for any number of outputs.
+
+    `lines`, `stride` apart, are each output's weights, four spares, the reaches and one more spare.
+    `scratch` has room for four times `outputs`, and four more.
+    """
+    # The row times the reaches goes in the line after the weights, to share their dot products.
+    moves, reaches = at(lines, outputs * stride), at(lines, (outputs + 4) * stride)
+    copy, sums = at(lines, (outputs + 5) * stride), at(scratch, 3 * outputs)
+    length = CHANCES + 2 * outputs
+    copy[width], moves[width] = 1.0, reaches[width]
+    for position in range(count):
+        row, soon = order[position], order[min(position + 2, count - 1)]
+        for j in range(0, min(width, PREFETCHED_ENTRIES) + 7, 8):
+            prefetch(X, soon * width + j)
+        prefetch(duals, length * soon)
+        for j in range(width):
+            value = value_at(X, row * width + j)
+            copy[j], moves[j] = value, value * reaches[j]
+        for c in range(0, outputs + 1, 4):
+            four_dots(lines, c * stride, stride, copy, width + 1, at(sums, c), 1)
+        for c in range(outputs):
+            scores[row * outputs + c] = sums[c]
+        dual = at(duals, length * row)
+        if outputs == 1:
+            scratch[0], gains[row] = _binary_step(dual, sums[0], sums[1])
+        else:
+            gains[row] = _softmax_step(dual, sums, sums[outputs], outputs, scratch)
+        for c in range(outputs):
+            add_scaled(at(lines, c * stride), scratch[c], moves, width + 1)
 
 
 @entry

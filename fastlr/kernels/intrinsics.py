@@ -7,7 +7,7 @@ import math
 from math import copysign, fabs, isfinite
 from typing import Any, TypeVar, cast
 
-from fastlr.kernels.types import Ints, Reals, Values
+from fastlr.kernels.types import Ints, Reals, Values, Vector
 
 __all__ = [
     "at",
@@ -16,6 +16,7 @@ __all__ = [
     "expm1",
     "fabs",
     "fma",
+    "four_dots",
     "index",
     "isfinite",
     "log",
@@ -60,6 +61,22 @@ def value_at(values: Values, k: int) -> float:
 
 def prefetch(array: Reals | Ints, k: int) -> None:
     """Start loading element k into the cache. It need not exist."""
+
+
+def four_dots(
+    values: Values, start: int, stride: int, weights: Reals, count: int, sums: Vector, step: int
+) -> None:
+    """Write, `step` apart, the products of `weights` with four dense rows, `stride` apart.
+
+    Compiled, the terms are added in any order, which lets SIMD take several at a time.
+    """
+    a = b = c = d = 0.0
+    for j in range(count):
+        a += values[start + j] * weights[j]
+        b += values[start + stride + j] * weights[j]
+        c += values[start + 2 * stride + j] * weights[j]
+        d += values[start + 3 * stride + j] * weights[j]
+    sums[0], sums[step], sums[2 * step], sums[3 * step] = a, b, c, d
 
 
 def fma(a: float, b: float, c: float) -> float:

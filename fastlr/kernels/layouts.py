@@ -1,7 +1,7 @@
 """Copies of a matrix in another layout."""
 
 from fastlr.kernels.intrinsics import index, value_at
-from fastlr.kernels.types import Csr, Int32Vector, Ints, IntVector, Reals, Vector, entry
+from fastlr.kernels.types import Csr, Int32s, Int32Vector, Ints, IntVector, Reals, Vector, entry
 
 
 @entry
@@ -46,3 +46,10 @@ def scatter_rows(
             rows[place] = numbers[position]
             if valued:
                 values[place] = value_at(X.values, k)
+
+
+@entry
+def renumber(X: Csr, first: int, last: int, numbers: Int32s, columns: Int32Vector) -> None:
+    """Write the new number of each entry's column."""
+    for k in range(X.starts[first], X.starts[last]):
+        columns[k] = numbers[X.columns[k]]

@@ -4,11 +4,12 @@ A row's residual is its weight times (probabilities - one-hot label): the loss's
 row's scores. With two classes there is one score, and `signs` holds -1 or +1 for the label.
 """
 
+from fastlr.kernels.dense import group_add, group_at, group_times
 from fastlr.kernels.elementary import decay, log1p_unit
-from fastlr.kernels.intrinsics import at, fabs, log, log1p
+from fastlr.kernels.intrinsics import at, fabs, index, log, log1p
 from fastlr.kernels.losses import softmax
-from fastlr.kernels.rows import block_add, block_dot, row_add, row_dot
-from fastlr.kernels.types import Csr, Ints, Reals, Vector, entry
+from fastlr.kernels.rows import add_scaled, block_add, block_dot, prefetch_stream, row_add, row_dot
+from fastlr.kernels.types import Csr, Ints, Reals, Values, Vector, entry
 
 
 @entry
@@ -65,6 +66,7 @@ def binary_hessian_times(
     for row in range(first, last):
         if curvatures[row] != 0.0:
             start, stop = X.starts[row], X.starts[row + 1]
+            prefetch_stream(X, start, stop)
             change = row_dot(X.values, X.columns, start, stop, direction) + direction[X.width]
             row_add(X.values, X.columns, start, stop, total, curvatures[row] * change)
             intercept += curvatures[row] * change
@@ -111,6 +113,39 @@ def softmax_hessian_times(
             block_add(X.values, X.columns, start, stop, total, classes, change)
             for c in range(classes):
                 total[X.width * classes + c] += change[c]
+
+
+@entry
+def dense_hessian_times(
+    block: Values,
+    rows: int,
+    width: int,
+    bends: Reals,
+    weights: Reals,
+    outputs: int,
+    direction: Reals,
+    total: Vector,
+    changes: Vector,
+) -> None:
+    """The same for dense rows. `changes` is scratch for four rows' scores.
+
+    `direction` and `total` are (outputs, width), followed by the intercepts.
+    """
+    row, intercepts = index(0), outputs * width
+    while row < rows:
+        size, stride = group_at(row, rows, width)
+        group_times(block, row * width, stride, width, direction, outputs, changes)
+        for r in range(size):
+            change = at(changes, r * outputs)
+            if outputs == 1:
+                change[0] = bends[row + r] * (change[0] + direction[intercepts])
+                total[intercepts] += change[0]
+            else:
+                add_scaled(change, 1.0, at(direction, intercepts), outputs)
+                bend(at(bends, (row + r) * outputs), weights[row + r], outputs, change)
+                add_scaled(at(total, intercepts), 1.0, change, outputs)
+        group_add(block, row * width, stride, width, changes, outputs, False, total)
+        row += size
 
 
 @entry

@@ -98,14 +98,3 @@ def squares(X: Csr, first: int, last: int, scales: Reals, total: Vector) -> None
         prefetch_stream(X, start, stop)
         for k in range(start, stop):
             total[X.columns[k]] += scale * value_at(X.values, k) * value_at(X.values, k)
-
-
-@entry
-def dense_moments(block: Reals, rows: int, width: int, scales: Reals, total: Vector) -> None:
-    """Add each column's weighted sum and sum of squares to `total`, (2, width)."""
-    for row in range(rows):
-        line, scale = at(block, row * width), scales[row]
-        for j in range(width):
-            weighted = scale * line[j]
-            total[width + j] += weighted * line[j]
-            total[j] += weighted

@@ -37,7 +37,7 @@ Float32s: TypeAlias = Reals
 Float32Vector: TypeAlias = Vector
 Int32s: TypeAlias = Ints
 Int32Vector: TypeAlias = IntVector
-# float64 or float32; or an empty bool array, which stands for all ones. Read with `value_at`.
+# float64 or float32; or in a Csr an empty bool array, which means all ones. Read with `value_at`.
 Values: TypeAlias = Reals
 # int32 or int64.
 Indices: TypeAlias = Ints

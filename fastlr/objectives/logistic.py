@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlr.data.dense import DenseMatrix, blas_cost
+from fastlr.data.dense import KERNEL_OUTPUTS, DenseMatrix, blas_cost
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.sparse import SparseMatrix, block_cost, indicator
 from fastlr.data.targets import class_totals
@@ -54,8 +54,8 @@ class LogLoss(Loss):
         """The diagonal of each row's Hessian in its scores."""
 
     @abstractmethod
-    def _bend(self, bends: FloatArray, rows: slice, changes: FloatArray) -> FloatArray:
-        """Multiply changes in these rows' scores by the rows' Hessians, in place."""
+    def _bend(self, bends: FloatArray, changes: FloatArray) -> FloatArray:
+        """Multiply changes in the rows' scores by their Hessians, in place."""
 
     @abstractmethod
     def _sparse_hessian_times(
@@ -105,7 +105,7 @@ class LogLoss(Loss):
         _, changes, change = self._line
         self._trial = None
         trial = self._trial = self.terms_at(self.terms.scores + step * changes)
-        curvature = np.vdot(changes, self._bend(trial.bends, slice(None), changes.copy()))
+        curvature = np.vdot(changes, self._bend(trial.bends, changes.copy()))
         return Probe(
             trial.value, float(np.vdot(changes, trial.residuals)), float(curvature), change
         )
@@ -129,20 +129,31 @@ class LogLoss(Loss):
         return _with_intercept(sums, curvatures), _with_intercept(squares, curvatures)
 
     def hessian_times(self, direction: FloatArray) -> FloatArray:
-        X = self.X
+        X, outputs = self.X, self.outputs
+        if isinstance(X, SparseMatrix):
+            return X.accumulate(
+                lambda first, last, total: self._sparse_hessian_times(
+                    X, first, last, direction, total
+                ),
+                direction.shape,
+                2 * block_cost(outputs),
+            )
+        assert isinstance(X, DenseMatrix)
+        if outputs > KERNEL_OUTPUTS:
+            bent = self._bend(self.terms.bends, self.scores(direction))
+            return _with_intercept(X.transposed_times(bent), bent)
+        times = X.backend(logistic.dense_hessian_times)
+        lines = np.append(direction[:-1].T, direction[-1])
 
         def add(first: int, last: int, total: FloatArray) -> None:
-            if isinstance(X, SparseMatrix):
-                return self._sparse_hessian_times(X, first, last, direction, total)
-            assert isinstance(X, DenseMatrix)
-            for rows, block in X.blocks(first, last):
-                bent = self._bend(self.terms.bends, rows, block @ direction[:-1] + direction[-1])
-                total[:-1] += block.T @ bent
-                total[-1] += bent.sum(axis=0)
-            return None
+            for rows, block in X.kernel_blocks(first, last):
+                own = self.terms.bends[rows], self.weights[rows]
+                times(block, *block.shape, *own, outputs, lines, total, np.empty(4 * outputs))
 
-        cost = blas_cost(self.outputs) if self.dense else block_cost(self.outputs)
-        return X.accumulate(add, direction.shape, 2 * cost)
+        total = X.accumulate(add, lines.shape, 2 * blas_cost(outputs))
+        product = np.empty_like(direction)
+        product[:-1], product[-1] = total[:-outputs].reshape(outputs, -1).T, total[-outputs:]
+        return product
 
     def _thinned(self, scales: FloatArray, share: float) -> FloatArray:
         """Keep about `share` of the rows, each with a chance in proportion to its scale.
@@ -184,8 +195,8 @@ class BinaryLoss(LogLoss):
     def curvatures(self, bends: FloatArray) -> FloatArray:
         return bends
 
-    def _bend(self, bends: FloatArray, rows: slice, changes: FloatArray) -> FloatArray:
-        changes *= bends[rows]
+    def _bend(self, bends: FloatArray, changes: FloatArray) -> FloatArray:
+        changes *= bends
         return changes
 
     def _sparse_hessian_times(
@@ -197,12 +208,15 @@ class BinaryLoss(LogLoss):
     def _range(self, changes: FloatArray) -> float:
         return float(np.abs(changes).max(initial=0.0))
 
-    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
+    def hessian(
+        self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False
+    ) -> FloatArray:
         X, scales = self.X, self._thinned(self.terms.bends[:, 0], share)
         if columns is not None and share < 1.0:
             rows = np.flatnonzero(scales)
             X, scales = X.take_rows(rows), scales[rows]
-        return (X if columns is None else X.take_columns(columns)).gram(scales)
+        X = X if columns is None else X.take_columns(columns)
+        return X.rough_gram(scales) if rough else X.gram(scales)
 
 
 class SoftmaxLoss(LogLoss):
@@ -213,9 +227,9 @@ class SoftmaxLoss(LogLoss):
     def curvatures(self, bends: FloatArray) -> FloatArray:
         return bends * (1.0 - bends) * self.weights[:, None]
 
-    def _bend(self, bends: FloatArray, rows: slice, changes: FloatArray) -> FloatArray:
+    def _bend(self, bends: FloatArray, changes: FloatArray) -> FloatArray:
         bend = self.X.backend(logistic.bend_rows)
-        bend(len(changes), bends[rows], self.weights[rows], self.classes, changes)
+        bend(len(changes), bends, self.weights, self.classes, changes)
         return changes
 
     def _sparse_hessian_times(
@@ -227,14 +241,17 @@ class SoftmaxLoss(LogLoss):
     def _range(self, changes: FloatArray) -> float:
         return float(changes.max(initial=0.0) - changes.min(initial=0.0))
 
-    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
+    def hessian(
+        self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False
+    ) -> FloatArray:
         # diag(p) - p p' is a sum over pairs of classes, of p_a p_b (e_a - e_b) (e_a - e_b)'.
         # That form has no cancellation, and each pair can sample the rows that matter to it.
         X = self.X if columns is None else self.X.take_columns(columns)
         side, chances = X.shape[1] + 1, np.ascontiguousarray(self.terms.bends.T)
         hessian = np.zeros((side, self.classes, side, self.classes))
         for a, b in combinations(range(self.classes), 2):
-            gram = X.gram(self._thinned(self.weights * chances[a] * chances[b], share))
+            scales = self._thinned(self.weights * chances[a] * chances[b], share)
+            gram = X.rough_gram(scales) if rough else X.gram(scales)
             hessian[:, a, :, a] += gram
             hessian[:, b, :, b] += gram
             hessian[:, a, :, b] = hessian[:, b, :, a] = -gram

@@ -68,10 +68,13 @@ class Loss(ABC):
         """The Hessian times a direction."""
 
     @abstractmethod
-    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
+    def hessian(
+        self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False
+    ) -> FloatArray:
         """The Hessian in the flattened parameters, for `columns` (or all) and the intercepts.
 
         With a `share` below 1 it is an unbiased estimate from about that share of the rows.
+        `rough` allows `Matrix.rough_gram`.
         """
 
     @abstractmethod

@@ -59,9 +59,11 @@ class Objective:
     def hessian_times(self, direction: FloatArray) -> FloatArray:
         return self._penalised(self.loss.hessian_times(direction), direction)
 
-    def loss_hessian(self, share: float, columns: IntArray | None = None) -> FloatArray:
+    def loss_hessian(
+        self, share: float, columns: IntArray | None = None, rough: bool = False
+    ) -> FloatArray:
         """`Loss.hessian`, with the true diagonal where a sample has missed a column's rows."""
-        hessian = self.loss.hessian(share, columns)
+        hessian = self.loss.hessian(share, columns, rough)
         kept = slice(None) if columns is None else np.append(columns, -1)
         entries = hessian.reshape(-1)[:: len(hessian) + 1]
         if share < 1.0:

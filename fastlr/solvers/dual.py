@@ -19,7 +19,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlr.data.matrix import FloatArray
+from fastlr.data.dense import DenseMatrix
+from fastlr.data.matrix import FloatArray, Matrix
 from fastlr.data.memory import aligned_zeros
 from fastlr.data.sparse import block_cost
 from fastlr.kernels import dual as kernels
@@ -127,14 +128,10 @@ class _State:
     def epoch(self) -> tuple[float, float, float]:
         """Visit the rows. Return running estimates of the value, and of the gap's two parts."""
         loss, outputs = self.loss, self.loss.outputs
-        state = self.duals, self.table, self.scores, self.visits.gains
-        for csr, order, numbers in loss.X.in_order(self.visits.draw(), round(block_cost(outputs))):
-            visit = csr, order, numbers, len(order), *state
-            if outputs == 1:
-                self.run(kernels.binary_pass)(*visit)
-            else:
-                self.run(kernels.softmax_pass)(*visit, outputs, np.empty(3 * outputs))
-
+        if isinstance(loss.X, DenseMatrix) and loss.X.row_major:
+            self._visit_dense(loss.X)
+        else:
+            self._visit_sparse(loss.X)
         terms, lag = loss.terms_at(self.scores), self.run(kernels.lag)
         self._note_curvature(terms.bends)
         parts = loss.X.each_item_range(
@@ -146,6 +143,26 @@ class _State:
         value = terms.value + 0.5 * self.l2 * squares
         lag_gap = self.damping**2 * lags / (2.0 * self.l2)
         return value, float(self.visits.gains.sum()) / value, lag_gap / value
+
+    def _visit_sparse(self, X: Matrix) -> None:
+        outputs, state = self.loss.outputs, (self.duals, self.table, self.scores, self.visits.gains)
+        for csr, order, numbers in X.in_order(self.visits.draw(), round(block_cost(outputs))):
+            visit = csr, order, numbers, len(order), *state
+            if outputs == 1:
+                self.run(kernels.binary_pass)(*visit)
+            else:
+                self.run(kernels.softmax_pass)(*visit, outputs, np.empty(3 * outputs))
+
+    def _visit_dense(self, X: DenseMatrix) -> None:
+        outputs, (side, _) = self.loss.outputs, self.table.shape
+        # Whole cache lines, an odd number of them so that the lines do not share cache sets.
+        stride = 8 * (-(-side // 8) | 1)
+        lines, scratch = aligned_zeros(outputs + 6, stride), np.empty(4 * outputs + 4)
+        lines[:outputs, :side], lines[-2, :side] = self.parameters.T, self.table[:, -1]
+        state = self.duals, lines, stride, self.scores, self.visits.gains, outputs, scratch
+        for order in X.slices(self.visits.draw(), outputs / 4):
+            self.run(kernels.dense_pass)(X.array, X.shape[1], order, len(order), *state)
+        self.parameters[:] = lines[:outputs, :side].T
 
     def recentre(self, pull: float, intercept_pull: float) -> None:
         outputs, recentre = self.loss.outputs, self.run(kernels.recentre)

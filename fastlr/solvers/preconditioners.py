@@ -34,9 +34,9 @@ def diagonal(objective: Objective) -> Operator:
     return solve
 
 
-def full(objective: Objective, share: float = 1.0) -> Operator:
+def full(objective: Objective, share: float = 1.0, rough: bool = False) -> Operator:
     """The whole Hessian, or its estimate from a share of the rows."""
-    hessian, (side, outputs) = objective.loss_hessian(share), objective.shape
+    hessian, (side, outputs) = objective.loss_hessian(share, rough=rough), objective.shape
     entries = hessian.reshape(-1)[:: len(hessian) + 1]
     entries[:-outputs] += objective.penalty.l2
     if outputs > 1:
