@@ -13,6 +13,7 @@ import numpy as np
 from fastlr.data.dense import DenseMatrix
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.sparse import SparseMatrix
+from fastlr.kernels import layouts
 
 # A column is moved if its mean is this many times its spread. Hessians lose the square of the
 # ratio in precision, and moving a column costs a copy of the matrix.
@@ -37,13 +38,14 @@ def without_unused_columns(X: Matrix) -> Change | None:
     width = X.shape[1]
     if not isinstance(X, SparseMatrix) or not X.entries:
         return None
-    if X.entries * COLUMNS_PER_ENTRY < width:
+    if X.entries * COLUMNS_PER_ENTRY < width or width >= 2**31:
         kept, columns = np.unique(X.columns, return_inverse=True)
     else:
-        used = np.zeros(width, dtype=bool)
-        used[X.columns] = True
-        kept = np.flatnonzero(used)
-        columns = (np.cumsum(used, dtype=X.columns.dtype) - 1)[X.columns]
+        kept = np.flatnonzero(X.counts(np.ones(X.shape[0])) > 0.0)
+        numbers, columns = np.empty(width, dtype=np.int32), np.empty(X.entries, dtype=np.int32)
+        numbers[kept] = np.arange(len(kept), dtype=np.int32)
+        renumber, csr = X.backend(layouts.renumber), X.csr
+        X.each_range(lambda first, last: renumber(csr, first, last, numbers, columns))
     if len(kept) == width:
         return None
     packed = replace(X, shape=(X.shape[0], len(kept)), columns=columns)

@@ -12,6 +12,8 @@ PREFETCHED_ENTRIES = 512
 STREAM_AHEAD = 1536
 # So many weights stay in the cache by themselves, and asking for them would only take time.
 CACHED_WEIGHTS = 262144
+# Nor is it worth asking for so many of a matrix's first entries.
+CACHED_ENTRIES = 131072
 
 
 def row_dot(values: Values, columns: Indices, start: int, stop: int, weights: Reals) -> float:
@@ -89,7 +91,10 @@ def prefetch_rows(X: Csr, order: Ints, position: int, count: int) -> None:
         prefetch(X.starts, order[position + 2 * ROWS_AHEAD])
         row = order[position + ROWS_AHEAD]
         start = X.starts[row]
-        prefetch_entries(X, start, min(X.starts[row + 1], start + PREFETCHED_ENTRIES) + 7)
+        # The first lines need no loop, whose end a short row would make hard to predict.
+        prefetch_entries(X, start, start + 24)
+        if X.starts[row + 1] > start + 32:
+            prefetch_entries(X, start + 24, min(X.starts[row + 1], start + PREFETCHED_ENTRIES) + 7)
 
 
 def prefetch_entries(X: Csr, start: int, stop: int) -> None:
@@ -100,7 +105,9 @@ def prefetch_entries(X: Csr, start: int, stop: int) -> None:
 
 def prefetch_stream(X: Csr, start: int, stop: int) -> None:
     """For a pass in storage order, now at these entries. The hardware alone looks too near."""
-    prefetch_entries(X, start + STREAM_AHEAD, min(stop, start + PREFETCHED_ENTRIES) + STREAM_AHEAD)
+    if start > CACHED_ENTRIES:
+        end = min(stop, start + PREFETCHED_ENTRIES)
+        prefetch_entries(X, start + STREAM_AHEAD, end + STREAM_AHEAD)
 
 
 def prefetch_weights(

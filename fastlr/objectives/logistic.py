@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr.data.dense import KERNEL_OUTPUTS, DenseMatrix, blas_cost
+from fastlr.data.layouts import transposed
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.sparse import SparseMatrix, block_cost, indicator
 from fastlr.data.targets import class_totals
-from fastlr.data.transposing import transposed
 from fastlr.kernels import logistic
 from fastlr.objectives.loss import Loss, Probe
 
@@ -61,6 +61,9 @@ class LogLoss(Loss):
     def _sparse_hessian_times(
         self, X: SparseMatrix, first: int, last: int, direction: FloatArray, total: FloatArray
     ) -> None: ...
+
+    @abstractmethod
+    def _hessian(self, share: float, columns: IntArray | None, rough: bool) -> FloatArray: ...
 
     @abstractmethod
     def _range(self, changes: FloatArray) -> float:
@@ -155,6 +158,12 @@ class LogLoss(Loss):
         product[:-1], product[-1] = total[:-outputs].reshape(outputs, -1).T, total[-outputs:]
         return product
 
+    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
+        return self._hessian(share, columns, rough=False)
+
+    def rough_hessian(self, share: float) -> FloatArray:
+        return self._hessian(share, None, rough=True)
+
     def _thinned(self, scales: FloatArray, share: float) -> FloatArray:
         """Keep about `share` of the rows, each with a chance in proportion to its scale.
 
@@ -208,9 +217,7 @@ class BinaryLoss(LogLoss):
     def _range(self, changes: FloatArray) -> float:
         return float(np.abs(changes).max(initial=0.0))
 
-    def hessian(
-        self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False
-    ) -> FloatArray:
+    def _hessian(self, share: float, columns: IntArray | None, rough: bool) -> FloatArray:
         X, scales = self.X, self._thinned(self.terms.bends[:, 0], share)
         if columns is not None and share < 1.0:
             rows = np.flatnonzero(scales)
@@ -241,9 +248,7 @@ class SoftmaxLoss(LogLoss):
     def _range(self, changes: FloatArray) -> float:
         return float(changes.max(initial=0.0) - changes.min(initial=0.0))
 
-    def hessian(
-        self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False
-    ) -> FloatArray:
+    def _hessian(self, share: float, columns: IntArray | None, rough: bool) -> FloatArray:
         # diag(p) - p p' is a sum over pairs of classes, of p_a p_b (e_a - e_b) (e_a - e_b)'.
         # That form has no cancellation, and each pair can sample the rows that matter to it.
         X = self.X if columns is None else self.X.take_columns(columns)

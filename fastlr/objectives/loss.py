@@ -68,14 +68,15 @@ class Loss(ABC):
         """The Hessian times a direction."""
 
     @abstractmethod
-    def hessian(
-        self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False
-    ) -> FloatArray:
+    def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
         """The Hessian in the flattened parameters, for `columns` (or all) and the intercepts.
 
         With a `share` below 1 it is an unbiased estimate from about that share of the rows.
-        `rough` allows `Matrix.rough_gram`.
         """
+
+    def rough_hessian(self, share: float) -> FloatArray:
+        """`hessian` to five digits or more, and no smaller than it. For preconditioners."""
+        return self.hessian(share)
 
     @abstractmethod
     def flows(self) -> FloatArray:

@@ -63,7 +63,7 @@ class Objective:
         self, share: float, columns: IntArray | None = None, rough: bool = False
     ) -> FloatArray:
         """`Loss.hessian`, with the true diagonal where a sample has missed a column's rows."""
-        hessian = self.loss.hessian(share, columns, rough)
+        hessian = self.loss.rough_hessian(share) if rough else self.loss.hessian(share, columns)
         kept = slice(None) if columns is None else np.append(columns, -1)
         entries = hessian.reshape(-1)[:: len(hessian) + 1]
         if share < 1.0:

@@ -22,6 +22,8 @@ from fastlr.solvers.quasi_newton import quasi_newton
 NAMES = ("dual", "quasi-newton", "cholesky", "cg", "proximal")
 # Outer iterations when the user sets no limit. A fit that needs more has gone wrong.
 MOST_ITERATIONS = 1000
+# About how long the dual solver runs when it cannot finish.
+STALLING_EPOCHS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,35 +38,37 @@ class Solution:
 
 def plan(objective: Objective, name: str = "auto") -> list[str]:
     """The solvers to try, in order. Each starts where the one before it stalled."""
-    loss, penalty = objective.loss, objective.penalty
-    if penalty.l1:
-        suitable = finishers = ["proximal"]
-    else:
-        suitable = ["cholesky", "quasi-newton"] * costs.gram_fits(loss) + ["cg"]
-        suitable += ["dual"] * (penalty.l2 > 0.0 and isinstance(loss, LogLoss))
-        finishers = ["cholesky", "cg"] if costs.gram_fits(loss) else ["cg"]
+    estimates = _estimates(objective)
     if name == "auto":
-        name = min(suitable, key=_estimates(objective).__getitem__)
-    elif name not in suitable:
+        name = min(estimates, key=estimates.__getitem__)
+    elif name not in estimates:
         raise ValueError(
-            f"solver={name!r} cannot fit this problem; use 'auto' or one of {suitable}"
+            f"solver={name!r} cannot fit this problem; use 'auto' or one of {list(estimates)}"
         )
-    return finishers[finishers.index(name) :] if name in finishers else [name, *finishers]
+    names = [name]
+    if name == "dual":
+        del estimates[name]
+        names.append(min(estimates, key=estimates.__getitem__))
+    if names[-1] != "proximal":
+        names += [last for last in ("cholesky", "cg") if last in estimates]
+    return list(dict.fromkeys(names))
 
 
 def _estimates(objective: Objective) -> dict[str, float]:
-    """The cost of a typical fit by each solver."""
-    loss = objective.loss
-    gradient, hessian = costs.gradient(loss), costs.hessian(loss)
-    sampled = costs.hessian(loss, costs.sampled_share(loss))
-    proof = 0.0 if objective.penalty else 2 * (gradient + hessian)
-    return {
-        "proximal": 0.0,
-        "cholesky": 0.0 if costs.is_small(loss) else 7 * (gradient + hessian),
-        "quasi-newton": 14 * gradient + 3 * sampled + proof,
-        "dual": 12 * (costs.dual_epoch(loss) + 10 * costs.CALL),
-        "cg": (100 if objective.penalty else 1000) * gradient,
-    }
+    """The cost of a typical fit by each solver that suits the objective."""
+    loss, penalty = objective.loss, objective.penalty
+    if penalty.l1:
+        return {"proximal": 0.0}
+    estimates = {"cg": costs.cg_fit(objective) * (1 if penalty else 10)}
+    if costs.gram_fits(loss):
+        step = costs.gradient(loss) + costs.hessian(loss)
+        estimates["cholesky"] = 0.0 if costs.is_small(loss) else 5 * step
+        estimates["quasi-newton"] = costs.quasi_newton_fit(loss)[0] + (0 if penalty else 2 * step)
+    if penalty and isinstance(loss, LogLoss):
+        # If it stalls, it still halves the work of the solver that takes over.
+        stalling = STALLING_EPOCHS * costs.dual_epoch(loss) + min(estimates.values()) / 2
+        estimates["dual"] = min(costs.dual_fit(objective), stalling)
+    return estimates
 
 
 def minimise(

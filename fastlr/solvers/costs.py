@@ -1,5 +1,7 @@
 """Rough costs of the solvers' parts, in sparse multiply-adds, from which the choices follow."""
 
+import math
+
 import numpy as np
 
 from fastlr.data.dense import BLAS_COST, blas_cost
@@ -16,10 +18,14 @@ SAMPLED_ROWS = 40
 CALL = 20_000
 
 
+def _products(loss: Loss) -> float:
+    """Two products with X."""
+    return 2 * loss.entries * (blas_cost(loss.outputs) if loss.dense else block_cost(loss.outputs))
+
+
 def gradient(loss: Loss) -> float:
-    """Two products with X, and the rows' losses."""
-    product = blas_cost(loss.outputs) if loss.dense else block_cost(loss.outputs)
-    return 2 * loss.entries * product + 2 * EXP_WORK * loss.rows * loss.outputs + 5 * CALL
+    """A step's two products with X, and the rows' losses along it."""
+    return _products(loss) + 2 * EXP_WORK * loss.rows * loss.outputs + 5 * CALL
 
 
 def hessian(
@@ -45,9 +51,54 @@ def sampled_share(loss: Loss, columns: int | None = None) -> float:
     return 1.0 if share > 0.4 or is_small(loss) else share
 
 
+def rough_hessian(loss: Loss, share: float) -> float:
+    return hessian(loss, share * (0.5 if loss.dense else 1.0))
+
+
+def quasi_newton_fit(loss: Loss) -> tuple[float, float]:
+    """The least cost of a fit, and the share of the rows in its Hessians that gives it.
+
+    With m rows for each feature, a step divides the distance to the minimum by about m. A class's
+    part in the Hessian is a sum over its pairs, so each pair needs fewer.
+    """
+    one = (loss.features + 10) / loss.rows / max(1.0, loss.outputs / 2)
+    shares = {m: min(1.0, m * one) for m in (6, 12, 25, 50, 100)}
+    step = gradient(loss)
+    return min(
+        (2 * rough_hessian(loss, share) + (3 + 14 / math.log(m)) * step, share)
+        for m, share in shares.items()
+    )
+
+
+def _stiffness(objective: Objective) -> float:
+    """A typical row's curvature along itself, against the penalty's."""
+    squares = float(objective.loss.column_squares().sum())
+    return min(0.15 * squares / objective.loss.rows / max(objective.penalty.l2, 1e-300), 1e12)
+
+
+def dual_fit(objective: Objective) -> float:
+    """Stiff rows slow the dual method little while they are few enough to be all fitted."""
+    loss, stiffness = objective.loss, _stiffness(objective)
+    tallness = min(loss.rows / loss.features / 2.0, 1.0) ** 2
+    return (5 + 1.2 * math.log1p(stiffness) + 4 * tallness * stiffness ** (1 / 3)) * dual_epoch(
+        loss
+    )
+
+
+def cg_fit(objective: Objective) -> float:
+    """A weak penalty slows conjugate gradients little while the rows far outnumber the features."""
+    loss, stiffness = objective.loss, min(_stiffness(objective), 1e5)
+    wideness = min(3.0 * loss.features / loss.rows, 1.0) ** 2
+    steps = 2 + 12 * math.log10(1 + stiffness * loss.rows / 50)
+    # Dense columns tend to be correlated, which a diagonal preconditioner cannot undo.
+    steps *= (1 + wideness * math.log1p(stiffness) / 2) * (2.0 if loss.dense else 1.2)
+    rest = 10 * loss.outputs * loss.features + 10 * loss.rows * (1 + loss.outputs) + 5 * CALL
+    return (3 + steps / 8) * gradient(loss) + steps * (0.7 * _products(loss) + rest)
+
+
 def dual_epoch(loss: Loss) -> float:
     """On one thread, in shuffled order."""
-    return 4 * loss.entries * block_cost(loss.outputs) + loss.rows * (100 + 30 * loss.outputs)
+    return 2 * _products(loss) + loss.rows * (80 + 40 * loss.outputs) + 10 * CALL
 
 
 def gram_fits(loss: Loss) -> bool:

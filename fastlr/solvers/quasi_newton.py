@@ -23,6 +23,8 @@ from fastlr.solvers.line_search import VALUE_ROUNDING, line_search
 MEMORY = 20
 # The Hessian is rebuilt when the objective has fallen by this share since it was built.
 STALE = 0.1
+# Or when a step gains more than this share of the one before, and then on a larger sample.
+SLOW, GROWTH = 0.2, 4.0
 # Steps before Newton's method takes over.
 PATIENCE = 60
 
@@ -30,22 +32,29 @@ Pairs = deque[tuple[FloatArray, FloatArray, float]]
 
 
 def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
-    point, share = objective.at(start), costs.sampled_share(objective.loss)
-    # A rebuild should take no longer than the steps since the last one.
-    interval = costs.hessian(objective.loss, share) / costs.gradient(objective.loss)
+    loss, point = objective.loss, objective.at(start)
+    share = costs.quasi_newton_fit(loss)[1]
     pairs: Pairs = deque(maxlen=MEMORY)
-    solve, built_at, age = preconditioners.full(objective, share), point.value, 0
+    solve, built_at, age = preconditioners.full(objective, share, rough=True), point.value, 0
+    gain = earlier = np.inf
     for _ in range(PATIENCE):
-        stale = point.value < (1.0 - STALE) * built_at or age >= MEMORY
-        if stale and age >= interval / 2:
-            solve, built_at, age = preconditioners.full(objective, share), point.value, 0
+        # A rebuild should not take much longer than the steps since the last one.
+        steps = age * costs.gradient(loss)
+        slow = age > 2 and gain > SLOW * earlier
+        larger = min(1.0, GROWTH * share) if slow else share
+        if (slow and steps >= costs.rough_hessian(loss, larger)) or (
+            point.value < (1.0 - STALE) * built_at and 2 * steps >= costs.rough_hessian(loss, share)
+        ):
+            share, built_at, age = larger, point.value, 0
+            solve = preconditioners.full(objective, share, rough=True)
             pairs.clear()
         direction = _two_loops(pairs, solve, -point.gradient)
         step = line_search(objective, point, direction)
         if step is None:
             return
         move, turn = step.length * direction, step.point.gradient - point.gradient
-        gain, point, age = point.value - step.point.value, step.point, age + 1
+        earlier, gain = gain, point.value - step.point.value
+        point, age = step.point, age + 1
         if (curvature := float(np.vdot(move, turn))) > 0.0:
             pairs.append((move, turn, curvature))
         gap = objective.gap(point, goal.gap)

@@ -12,6 +12,7 @@ from fastlr.backends.threads import serial_blas
 from fastlr.data import packing
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import training_matrix
+from fastlr.data.layouts import row_major, sparse_if_thin
 from fastlr.data.lazy import is_distributed
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.memory import require_model_fits
@@ -36,8 +37,9 @@ DEFAULT_GOAL = Goal(gap=1e-6, coordinate_step=1e-3)
 ABSENT = -1000.0
 # Copies of the model that a solver may hold.
 WORKSPACE = 12
-# Unused columns are dropped, at the cost of copying the indices, below this share of used ones.
-USED = 0.6
+# Unused columns are dropped, at the cost of copying the indices, when they are more than this share
+# of the columns, and their weights are not few beside the entries.
+UNUSED = 0.4
 LARGEST_SQUARES = 1e280
 
 
@@ -171,10 +173,11 @@ def prepare(X: Any, y: Any, settings: Settings, sample_weight: Any = None) -> Pr
     outputs = 1 if len(classes) == 2 else len(classes)
     require_model_fits(matrix.shape[1], outputs)
 
-    changes = []
+    changes, matrix = [], sparse_if_thin(matrix)
     problem = weighted_problem(matrix, labels, weights, classes)
     width = matrix.shape[1]
-    thin = width > matrix.entries or np.count_nonzero(problem.loss.column_squares()) < USED * width
+    tolerated = max(UNUSED * width, matrix.entries / (4 * outputs))
+    thin = width > matrix.entries or np.sum(problem.loss.column_squares() == 0.0) > tolerated
     if thin and (change := packing.without_unused_columns(matrix)):
         changes.append(change)
         matrix = change.X
@@ -188,7 +191,9 @@ def prepare(X: Any, y: Any, settings: Settings, sample_weight: Any = None) -> Pr
     rotate = not settings.penalty.l1
     if change := packing.without_offsets(matrix, weights, squares, settings.fit_intercept, rotate):
         changes.append(change)
-        problem = weighted_problem(change.X, labels, weights, classes)
+        problem = weighted_problem(row_major(change.X), labels, weights, classes)
+    elif (ordered := row_major(matrix)) is not matrix:
+        problem = weighted_problem(ordered, labels, weights, classes)
     return replace(problem, changes=tuple(changes), encoding=encoding)
 
 
