@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SANITIZED := build/sanitized
 ROUNDS ?= 20000
 
-.PHONY: build demo test test-install test-scikit-learn sanitize lint bench peers clean
+.PHONY: build demo test test-install test-scikit-learn test-huge sanitize lint bench peers clean
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -39,6 +39,10 @@ test-install: $(VENV)/.dev
 # scikit-learn's own tests of logistic regression, on our classes.
 test-scikit-learn: $(VENV)/.dev build
 	$(BIN)/python tests/check_scikit_learn.py
+
+# A matrix of more than 2^31 entries.
+test-huge: $(VENV)/.dev build
+	$(BIN)/python -m pytest --quiet tests/check_huge.py
 
 # The tests on a copy built with bounds checks, AddressSanitizer and UBSan. Needs Linux and GCC.
 # Python itself is not instrumented, so the runtimes are preloaded and its objects use malloc.

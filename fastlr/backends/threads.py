@@ -71,6 +71,15 @@ def _blas_libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _release_blas() -> None:
+    """Let any thread set BLAS's limit next.
+
+    threadpoolctl 3.8 ignores all but the thread that set it last, until that leaves a `with`.
+    """
+    with _blas_libraries().select(filepath=[]).limit():
+        pass
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while any fit runs.
 
@@ -87,6 +96,7 @@ class _SerialBlas:
         with self.lock:
             if self.holders == 0:
                 self.limit = _blas_libraries().limit(limits=1)
+                _release_blas()
             self.holders += 1
         try:
             yield
@@ -95,6 +105,7 @@ class _SerialBlas:
                 self.holders -= 1
                 if self.holders == 0:
                     self.limit.restore_original_limits()
+                    _release_blas()
 
 
 serial_blas = _SerialBlas()

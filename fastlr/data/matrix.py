@@ -178,5 +178,5 @@ def outputs_of(operand: FloatArray) -> int:
 def not_finite(value: float, row: int, column: int | str) -> ValueError:
     name = "NaN" if np.isnan(value) else "infinity"
     return ValueError(
-        f"X contains {name} in row {row}, column {column}; remove or impute that value"
+        f"Input X contains {name} in row {row}, column {column}; remove or impute that value"
     )

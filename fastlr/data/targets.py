@@ -132,8 +132,8 @@ def class_factors(class_weight: Any, classes: NDArray[Any], totals: FloatArray) 
 def _require_rows(array: NDArray[Any], name: str, rows: int) -> None:
     if array.ndim == 0 or len(array) != rows:
         raise ValueError(
-            f"X and {name} have inconsistent numbers of samples: X has {rows} rows, and {name} "
-            f"has shape {array.shape}"
+            f"Found input variables with inconsistent numbers of samples: X has {rows} rows, and "
+            f"{name} has shape {array.shape}"
         )
 
 

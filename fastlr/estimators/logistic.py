@@ -89,7 +89,7 @@ class LogisticRegression(ExactClassifier):
         The share of L1 in the penalty.
     tol : float or None, default=None
         A limit on `gap_`. None means 1e-6, and also that no coefficient's own Newton step would
-        move a typical score by more than 1e-3.
+        move a typical score by more than 1e-3. A number below 1e-6 keeps that second test.
     fit_intercept : bool, default=True
     class_weight : dict, "balanced" or None, default=None
         Multiplies the sample weights.

@@ -65,7 +65,11 @@ class Settings:
 
     @property
     def goal(self) -> Goal:
-        return DEFAULT_GOAL if self.tol is None else Goal(max(self.tol, GAP_FLOOR))
+        if self.tol is None:
+            return DEFAULT_GOAL
+        # Asking for a smaller gap than the default must not give fewer digits than it does.
+        step = DEFAULT_GOAL.coordinate_step if self.tol < DEFAULT_GOAL.gap else None
+        return Goal(max(self.tol, GAP_FLOOR), step)
 
 
 @dataclass(frozen=True, eq=False)

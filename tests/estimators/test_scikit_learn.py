@@ -112,6 +112,11 @@ def test_a_parameter_that_the_penalty_overrides_is_reported(settings):
     assert_array_equal(found.coef_, LogisticRegression(settings["penalty"]).fit(X, Y).coef_)
 
 
+def test_a_tight_tolerance_gives_no_fewer_digits_than_the_default():
+    found = LogisticRegression(tol=1e-7).fit(X, Y).coef_
+    assert_allclose(found, clone(THEIRS).fit(X, Y).coef_, atol=1e-8)
+
+
 def test_a_value_that_passed_does_not_excuse_an_equal_one_of_another_type():
     LogisticRegression(max_iter=50).fit(X, Y)
     for _ in range(2):

@@ -201,7 +201,7 @@ def test_a_bad_value_on_a_worker_comes_back_with_its_block(model, client):
     X[105, 2] = np.nan
     with pytest.raises(ValueError, match=r"block 5, which starts at row 100: .*NaN in row 5, col"):
         model.fit(uneven(X), y)
-    with pytest.raises(ValueError, match="block 5: X contains NaN in row 5"):
+    with pytest.raises(ValueError, match="block 5: Input X contains NaN in row 5"):
         model.predict(uneven(X)).compute()
 
 
