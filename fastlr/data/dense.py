@@ -54,7 +54,7 @@ class DenseMatrix(Matrix):
             yield slice(first, last), self.array[first:last]
         else:
             for rows, block in self.blocks(first, last):
-                yield rows, np.require(block, requirements="CA")
+                yield rows, np.require(block, requirements=["C", "A"])
 
     def checked(self) -> Self:
         def search(first: int, last: int) -> None:
@@ -76,7 +76,7 @@ class DenseMatrix(Matrix):
         def by_kernel(first: int, last: int) -> None:
             block, spare = self.array[first:last], np.empty(4 * outputs)
             self.backend(dense.times)(
-                block, *block.shape, lines, outputs, scores[first:last], spare
+                block, len(block), self.shape[1], lines, outputs, scores[first:last], spare
             )
 
         @np.errstate(invalid="ignore", over="ignore")
@@ -99,7 +99,7 @@ class DenseMatrix(Matrix):
 
         def by_kernel(first: int, last: int, total: FloatArray) -> None:
             block, add = self.array[first:last], self.backend(dense.transposed_times)
-            add(block, *block.shape, scales[first:last], outputs, moments, total)
+            add(block, len(block), self.shape[1], scales[first:last], outputs, moments, total)
 
         @np.errstate(invalid="ignore", over="ignore")
         def by_blas(first: int, last: int, total: FloatArray) -> None:
@@ -145,7 +145,7 @@ class DenseMatrix(Matrix):
     def rough_gram(self, scales: FloatArray) -> FloatArray:
         """In single precision, at half the time, unless the values are beyond its range."""
         width, copy = self.shape[1], self.backend(dense.scaled_rows)
-        kept = np.count_nonzero(scales)
+        kept = int(np.count_nonzero(scales))
         room = min(kept + 1, max(GRAM_ROWS, self._block_rows()))
 
         def add(first: int, last: int, total: FloatArray) -> None:
@@ -153,7 +153,9 @@ class DenseMatrix(Matrix):
             for rows, block in self.kernel_blocks(first, last):
                 row = 0
                 while row < len(block):
-                    count, row = copy(block, row, *block.shape, scales[rows], room, scaled)
+                    count, row = copy(
+                        block, row, len(block), self.shape[1], scales[rows], room, scaled
+                    )
                     with np.errstate(all="ignore"):
                         total += scaled[:count].T @ scaled[:count]
 

@@ -1,4 +1,4 @@
-"""exp and log1p on the ranges that the logistic function needs, to within two units of rounding.
+"""exp and log1p on the ranges that the logistic function needs, to about two units of rounding.
 
 The C library's versions are calls with branches. These inline, so loops over them use SIMD.
 """

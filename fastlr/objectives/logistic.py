@@ -151,7 +151,16 @@ class LogLoss(Loss):
         def add(first: int, last: int, total: FloatArray) -> None:
             for rows, block in X.kernel_blocks(first, last):
                 own = self.terms.bends[rows], self.weights[rows]
-                times(block, *block.shape, *own, outputs, lines, total, np.empty(4 * outputs))
+                times(
+                    block,
+                    len(block),
+                    self.features,
+                    *own,
+                    outputs,
+                    lines,
+                    total,
+                    np.empty(4 * outputs),
+                )
 
         total = X.accumulate(add, lines.shape, 2 * blas_cost(outputs))
         product = np.empty_like(direction)

@@ -167,6 +167,12 @@ class Objective:
         squares = self.loss.column_squares().sum()
         return bool(PRODUCT_ROUNDING**2 * squares > GAP_FLOOR * self.penalty.l2)
 
+    def sure_gain(self, point: Point) -> float:
+        """What the best step on one weight gains at least, whatever the rows' curvatures."""
+        squares = np.append(self.loss.column_squares(), self.loss.class_weights().sum())
+        slopes = self.steepest(point) / np.sqrt(squares + self.penalty.l2 + 1e-300)[:, None]
+        return float(np.abs(slopes).max() ** 2 / 2.0)
+
     def largest_coordinate_step(self, point: Point) -> float:
         """The most that a Newton step on one weight alone would move its typical row's score."""
         sizes = np.append(self.column_sizes, 1.0)

@@ -85,7 +85,11 @@ def minimise(
 
     def iterates() -> Iterator[tuple[str, Iterate]]:
         for name in plan(objective, solver):
-            for iterate in _solver(name, seed)(objective, last.parameters.copy(), goal):
+            first = last.parameters.copy()
+            # Only the dual solver can end above where it began.
+            if last.prove and not objective.at(first).value < objective.at(start).value:
+                first = start.copy()
+            for iterate in _solver(name, seed)(objective, first, goal):
                 yield name, iterate
 
     for name, last in islice(iterates(), MOST_ITERATIONS if max_iter is None else max_iter):

@@ -120,7 +120,8 @@ def prefers_gram(loss: Loss, chosen: IntArray) -> bool:
     if not gram_fits(loss):
         return False
     cost = gram_step(loss, _columns_among(loss, chosen), len(chosen))
-    return cost < 20 * gradient(loss) + 100 * CALL
+    # Sweeps read dense columns as sparse ones, and crawl where they are correlated.
+    return cost < (200 if loss.dense else 20) * gradient(loss) + 100 * CALL
 
 
 def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> IntArray:

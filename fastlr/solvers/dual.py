@@ -42,6 +42,8 @@ INTERCEPT_SHARE, INTERCEPT_SETTLINGS = 0.03, 60.0
 INTERCEPT_PULL = 0.8
 # The solver gives up when this many epochs have not cut the gap to a third.
 PATIENCE = 20
+# Or at once, when the objective is this large for each unit of weight.
+DIVERGED = 1e6
 TINY = 1e-300
 
 
@@ -53,6 +55,8 @@ def dual_ascent(
     trigger, earlier = goal.gap, np.inf
     while len(estimates) <= PATIENCE or min(estimates[-PATIENCE:]) < min(estimates[:-PATIENCE]) / 3:
         value, rows_gap, lag_gap = state.epoch()
+        if not value < DIVERGED * state.total:
+            return
         # The rows' part was measured during the epoch, and has shrunk since at the recent rate.
         estimate = rows_gap * min(max(1.3 * rows_gap / earlier, 0.3), 1.0) + lag_gap + TINY
         estimates.append(estimate)

@@ -50,7 +50,11 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
     penalty, weights, moves = objective.penalty, point.parameters[:-1], direction[:-1]
     start = float(np.vdot(point.gradient, direction))
     if penalty.l1:
-        start += penalty.l1 * float((np.abs(weights + moves) - np.abs(weights)).sum())
+        support = np.flatnonzero((weights != 0.0) | (moves != 0.0))
+        weights, moves = weights.reshape(-1)[support], moves.reshape(-1)[support]
+        # The growth of |weights|, in a form that does not round a tiny move away.
+        along = np.where(weights < 0.0, -moves, moves)
+        start += penalty.l1 * float(np.maximum(along, -along - 2.0 * np.abs(weights)).sum())
     if not start < 0.0:
         return None
     squares = [penalty.l2 * float(np.vdot(a, b)) for a, b in ((weights, moves), (moves, moves))]

@@ -57,7 +57,9 @@ def _newton(objective: Objective, start: FloatArray, goal: Goal, exact: bool) ->
         elif objective.penalty:
             gap = objective.gap(point, goal.gap)
         elif step.change < SHORT_CHANGE:
-            gap, runaways = relative(decrement * (1.0 if exact else MARGIN), point.value), 0
+            # A step that failed, or that cannot see a direction, must not pass for a proof.
+            decrement = max(decrement * (1.0 if exact else MARGIN), objective.sure_gain(point))
+            gap, runaways = relative(decrement, point.value), 0
         else:
             limit = RUNAWAY_GAIN if exact else max(RUNAWAY_GAIN, goal.gap / MARGIN)
             gap, runaways = np.inf, runaways + 1 if decrement < limit * point.value else 0

@@ -10,6 +10,9 @@ from fastlr.solvers.conjugate import Operator
 # The weight of the loss's diagonal beside the penalty's. The whole diagonal would spread out the
 # many eigenvalues that sit together at the penalty when there are more columns than rows.
 DIAGONAL_SHARE = 0.1
+# With no penalty, a column whose rows are all fitted counts as having this share of the usual
+# curvature. Its true one would make its step overflow.
+FLATTEST = 1e-6
 # Below this squared pivot, an equilibrated Cholesky factor is mostly rounding error.
 SMALLEST_PIVOT = 1e-11
 EPSILON = float(np.finfo(np.float64).eps)
@@ -21,6 +24,9 @@ def diagonal(objective: Objective) -> Operator:
     totals = np.maximum(sums[-1], 1e-300)
     means = sums[:-1] / totals if objective.intercept else np.zeros_like(sums[:-1])
     spreads = np.maximum(squares[:-1] - means * sums[:-1], EPSILON * squares[:-1])
+    if not objective.penalty:
+        typical = totals / objective.loss.class_weights().sum()
+        np.maximum(spreads, FLATTEST * typical * objective.column_norms**2, out=spreads)
     scales = DIAGONAL_SHARE * spreads + objective.penalty.l2
     np.divide(1.0, scales, out=scales, where=scales > 0.0)
 

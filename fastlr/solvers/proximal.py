@@ -20,8 +20,9 @@ import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.objectives.logistic import LogLoss
-from fastlr.objectives.objective import Objective, Point, relative
+from fastlr.objectives.objective import GAP_FLOOR, Objective, Point, relative
 from fastlr.solvers import costs
+from fastlr.solvers.damping import Damping
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import Stalls, Step, line_search
 from fastlr.solvers.quadratics import ColumnQuadratic, GramQuadratic, Quadratic
@@ -35,6 +36,8 @@ MOST_ROUNDS = 200
 NEAR = 30.0
 # They also begin after this many sweeps on one model, and grow with them.
 SLOW = 40
+# The estimate of the gap counts only if the damping held back less than this share of it.
+HELD_BACK = 0.15
 
 
 def proximal_newton(
@@ -42,12 +45,12 @@ def proximal_newton(
 ) -> Iterator[Iterate]:
     loss, point, stalls = objective.loss, objective.at(start), Stalls()
     rng, sweeps, sampled = np.random.default_rng(seed), 0, True
-    target, estimate = goal.gap, np.inf
+    target, estimate, damping = goal.gap, np.inf, Damping(objective)
     while not stalls:
         chosen, complete = _working_set(objective, point)
         before, earlier, allowed = point, estimate, target * point.value
         if isinstance(loss, LogLoss) and not costs.prefers_gram(loss, chosen):
-            quadratic = ColumnQuadratic(objective, point, chosen, rng)
+            quadratic = ColumnQuadratic(objective, point, chosen, damping.at(point, chosen), rng)
             enough = 0.0 if objective.penalty.l2 else allowed
             decrease, last, rounds = _sweep(quadratic, sweeps, enough)
             sweeps += rounds
@@ -56,18 +59,20 @@ def proximal_newton(
             if decrease < NEAR * allowed or rounds > SLOW:
                 support = np.flatnonzero(step.point.parameters[:-1])
                 frequent = costs.most_frequent(objective, support, max(4.0, rounds / 4.0))
-                step, gain = _gram_step(objective, step.point, frequent, sampled)
+                step, gain = _gram_step(objective, step.point, frequent, damping, sampled)
                 estimate += gain
         else:
             costs.require_gram_fits(loss, chosen)
-            step, estimate = _gram_step(objective, point, chosen, sampled)
+            step, estimate = _gram_step(objective, point, chosen, damping, sampled)
             # A sampled Hessian serves until it slows the last steps.
             sampled &= not ROUGHNESS * earlier < estimate < 1e-3 * point.value
+        held = damping.after(point, chosen, step)
         point = step.point
         stalls.note(before, point)
         gap = objective.gap(point, goal.gap)
-        if complete and not objective.penalty.l2:
-            gap = relative(estimate, point.value)
+        free = held <= HELD_BACK * max(estimate, GAP_FLOOR * point.value)
+        if complete and free and not objective.penalty.l2:
+            gap = relative(float(estimate), point.value)
         change = step.change if costs.is_small(loss) else None
         yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap, change))
         target = min(target, gap / 10.0) if gap <= goal.gap else target
@@ -87,10 +92,10 @@ def _sweep(quadratic: ColumnQuadratic, sweeps: int, allowed: float) -> tuple[flo
 
 
 def _gram_step(
-    objective: Objective, point: Point, chosen: IntArray, sampled: bool
+    objective: Objective, point: Point, chosen: IntArray, damping: Damping, sampled: bool
 ) -> tuple[Step, float]:
     """The step, and an estimate of what could be gained on these weights before it."""
-    quadratic = GramQuadratic(objective, point, chosen, sampled)
+    quadratic = GramQuadratic(objective, point, chosen, damping.at(point, chosen), sampled)
     decrease = quadratic.head_start
     for rounds in range(1, MOST_ROUNDS + 1):
         last = quadratic.improve()

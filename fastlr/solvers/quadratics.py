@@ -1,7 +1,8 @@
 """The subproblem of proximal Newton: a quadratic model of the loss, plus the penalty.
 
 Each class takes the chosen coordinates, as flat indices into the weights, and minimises over them
-and the intercepts. `improve` does a little work and returns how far the model fell.
+and the intercepts. `damping` is added to their curvatures.
+`improve` does a little work and returns how far the model fell.
 """
 
 import numpy as np
@@ -18,8 +19,6 @@ from fastlr.solvers.visits import Visits
 JITTER = 1e-12
 # Sweeps over a Gram matrix between Newton steps on the weights that are not zero.
 GRAM_SWEEPS = 10
-# The most that one weight's step should move a typical score. Less is safer, and slower.
-LONGEST_MOVE = 2.0
 # Starting on a column costs as much as this many entries.
 VISIT_COST = 20
 # Frequent columns settle at once and cost the most, so they may be visited this seldom.
@@ -34,7 +33,14 @@ class GramQuadratic:
     one reached its minimum with no weight meeting zero.
     """
 
-    def __init__(self, objective: Objective, point: Point, chosen: IntArray, sampled: bool) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        point: Point,
+        chosen: IntArray,
+        damping: FloatArray,
+        sampled: bool,
+    ) -> None:
         self.point, self.chosen, self.l1 = point, chosen, objective.penalty.l1
         self.sweeps = objective.loss.backend(coordinate.gram_sweeps)
         features, outputs = objective.loss.features, objective.loss.outputs
@@ -51,7 +57,7 @@ class GramQuadratic:
         self.follow, self.offsets = -inverse @ coupling, -inverse @ point.gradient[-1]
         self.hessian = hessian[np.ix_(places, places)]
         entries = self.hessian.reshape(-1)[:: len(places) + 1]
-        entries += JITTER * entries + _ridge(objective, point, chosen)
+        entries += JITTER * entries + objective.penalty.l2 + damping
         self.hessian += coupling.T @ self.follow
         self.weights = point.parameters.reshape(-1)[chosen]
         self.slopes = point.gradient.reshape(-1)[chosen] + self.offsets @ coupling
@@ -106,6 +112,7 @@ class ColumnQuadratic:
         objective: Objective,
         point: Point,
         chosen: IntArray,
+        damping: FloatArray,
         rng: np.random.Generator,
     ) -> None:
         loss = objective.loss
@@ -113,7 +120,8 @@ class ColumnQuadratic:
         self.objective, self.loss, self.point = objective, loss, point
         self.columns = columns = loss.transposed
         # By class, so that a sweep has one class's rows in the cache at a time.
-        self.chosen = chosen = chosen[np.argsort(chosen % loss.outputs, kind="stable")]
+        order = np.argsort(chosen % loss.outputs, kind="stable")
+        self.chosen = chosen = chosen[order]
         self.features, classes = np.divmod(chosen, loss.outputs)
         self.classes = classes.astype(np.uint16 if loss.outputs < 2**16 else np.int64)
         lengths = columns.starts[self.features + 1] - columns.starts[self.features]
@@ -134,7 +142,7 @@ class ColumnQuadratic:
         sums, squares = moments.T
         self.weights = point.parameters.reshape(-1)[chosen]
         self.model = np.zeros((len(chosen), 5))
-        self.model[:, 2] = ridge = _ridge(objective, point, chosen)
+        self.model[:, 2] = ridge = objective.penalty.l2 + damping[order]
         self.model[:, 0] = point.gradient.reshape(-1)[chosen] - ridge * self.weights
         self.model[:, 1] = squares * (1.0 + JITTER) + ridge
         self.offsets = np.zeros(loss.outputs)
@@ -195,18 +203,6 @@ class ColumnQuadratic:
 
 
 Quadratic = GramQuadratic | ColumnQuadratic
-
-
-def _ridge(objective: Objective, point: Point, chosen: IntArray) -> FloatArray:
-    """The L2 penalty, and a damping that vanishes at the minimum.
-
-    Where a weight's rows have almost no curvature, its Newton step would be absurdly long. With
-    the damping it moves a typical score by no more than LONGEST_MOVE.
-    """
-    weights, slopes = point.parameters.reshape(-1)[chosen], point.gradient.reshape(-1)[chosen]
-    urges = np.abs(objective.penalty.steepest(weights, slopes))
-    sizes = objective.column_sizes[chosen // objective.loss.outputs]
-    return objective.penalty.l2 + urges * sizes / LONGEST_MOVE
 
 
 def _direction(point: Point, chosen: IntArray, move: FloatArray, offsets: FloatArray) -> FloatArray:

@@ -147,6 +147,8 @@ class Problem:
             parameters -= parameters.mean(axis=1, keepdims=True)
         for change in self.changes:
             parameters = change.pack(parameters)
+        # A column that is empty now has no curvature, so no solver would move its weight.
+        parameters[:-1][self.loss.column_squares() == 0.0] = 0.0
         return parameters if objective.at(parameters).value < objective.at(origin).value else origin
 
 
