@@ -1,7 +1,7 @@
 """Run scikit-learn's installed test_logistic.py on our classes: `make test-scikit-learn`.
 
-Only tests that reach our `fit` count. docs/scikit-learn.md gives the reasons why some fail.
-Further arguments go to pytest.
+Only tests that reach our `fit` count. It fails on any failure that is not a known difference; these
+are listed for scikit-learn 1.9, and explained in docs/scikit-learn.md. Further arguments go to pytest.
 """
 
 import functools
@@ -14,7 +14,24 @@ from sklearn import linear_model
 
 import fastlr
 
-REQUIRED_SHARE = 0.8
+DIFFERENCES = {
+    "one solver's messages, limits or start": "max_iter zero_max_iter large_sparse_matrix "
+    "check_solver_option liblinear_multiclass_raises liblinear_dual_random_state "
+    "liblinear_with_large_values newton_cholesky_fallback_to_lbfgs",
+    "deprecated attribute shapes": "n_iter logistic_cv multinomial_cv_iris "
+    "LogisticRegressionCV_no_refit LogisticRegressionCV_on_folds "
+    "LogisticRegressionCV_elasticnet_attribute_shapes scores_attribute_layout_elasticnet "
+    "lr_cv_scores_differ_when_sample_weight_is_requested",
+    "warnings about deprecated parameters": "penalty_deprecated l1_ratio_None_deprecated "
+    "l1_ratio_non_elasticnet lr_penalty_l1ratio_incompatible lr_scoring_warns "
+    "logisticregression_warns_with_n_jobs logisticregressioncv_warns_with_use_legacy_attributes",
+    "private functions": "logistic_cv_multinomial_score logreg_predict_proba_multinomial",
+    "coefficients are always float64": "dtype_match",
+    "no sparsify": "sparsify",
+    "a fold of one class is an error": "logistic_cv_folds_with_classes_missing",
+    "tol limits the objective's gap": "consistency_path",
+}
+REASONS = {f"test_{name}": why for why, names in DIFFERENCES.items() for name in names.split()}
 
 
 class Tally:
@@ -48,14 +65,15 @@ class Tally:
 def main():
     tally = Tally()
     with tempfile.NamedTemporaryFile(suffix=".ini") as no_settings:
-        options = ["-q", "--tb=no", "--disable-warnings", "-p", "no:cacheprovider"]
+        options = ["-q", "--tb=no", "-rN", "--disable-warnings", "-p", "no:cacheprovider"]
         module = ["--pyargs", "sklearn.linear_model.tests.test_logistic"]
         pytest.main(["-c", no_settings.name, *options, *module, *sys.argv[1:]], plugins=[tally])
-    for function, count in tally.failed.most_common():
-        print(f"{count:3} of {count + tally.passed[function]:3} fail: {function}")
+    reasons = Counter(REASONS.get(name, f"UNEXPECTED: {name}") for name in tally.failed.elements())
+    for reason, count in reasons.most_common():
+        print(f"{count:3} fail: {reason}")
     passed, total = tally.passed.total(), (tally.passed + tally.failed).total()
     print(f"{passed} of the {total} tests that call our fit pass: {passed / max(total, 1):.1%}")
-    return not total or passed < REQUIRED_SHARE * total
+    return not total or not tally.failed.keys() <= REASONS.keys()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from fastlr.backends.threads import serial_blas
 from fastlr.data.features import is_frame
@@ -78,6 +78,8 @@ backend, dual, intercept_scaling
         "refit": ["boolean"],
         "use_legacy_attributes": [bool],
     }
+    # `score` only passes its weights on, so weights that the scorer does not take are an error.
+    __metadata_request__score: ClassVar[dict[str, str]] = {"sample_weight": UNUSED}
 
     def __init__(
         self,
@@ -137,6 +139,10 @@ backend, dual, intercept_scaling
             folds = [[np.arange(len(y))[rows] for rows in fold] for fold in splits]
             if not folds:
                 raise ValueError("cv gave no folds; an iterator of folds can be used only once")
+            if any((y[train] == y[train[:1]]).all() for train, _ in folds):
+                raise ValueError(
+                    "a fold of cv trains on only one class; use stratified or shuffled folds"
+                )
             shape = len(folds), len(ratios), len(Cs)
             with progress(bool(self.verbose), "cross-validate", int(np.prod(shape))) as advance:
                 fitted = fit_paths(problem, [train for train, _ in folds], paths, advance)

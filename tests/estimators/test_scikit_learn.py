@@ -13,7 +13,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.metrics import get_scorer, log_loss
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
@@ -128,3 +128,16 @@ def test_the_coefficients_of_a_sparsified_model_may_be_taken_over():
     theirs, ours = clone(THEIRS).fit(X, Y).sparsify(), LogisticRegression()
     ours.coef_, ours.intercept_, ours.classes_ = theirs.coef_, theirs.intercept_, theirs.classes_
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+
+
+def test_weights_that_the_scorer_declines_are_not_dropped_in_silence():
+    with config_context(enable_metadata_routing=True):
+        scorer = get_scorer("accuracy").set_score_request(sample_weight=False)
+        fitted = LogisticRegressionCV(Cs=2, cv=2, scoring=scorer).fit(X, Y, WEIGHTS)
+        with pytest.raises(TypeError, match="not routed"):
+            fitted.score(X, Y, WEIGHTS)
+
+
+def test_a_fold_of_one_class_is_blamed_on_the_splitter():
+    with pytest.raises(ValueError, match="use stratified"):
+        LogisticRegressionCV(cv=KFold(2)).fit(X[:4], ["a", "a", "b", "b"])
