@@ -1,7 +1,8 @@
 """Run scikit-learn's installed test_logistic.py on our classes: `make test-scikit-learn`.
 
 Only tests that reach our `fit` count. It fails on any failure that is not a known difference; these
-are listed for scikit-learn 1.9, and explained in docs/scikit-learn.md. Further arguments go to pytest.
+are listed for scikit-learn 1.9, and explained in docs/scikit-learn.md.
+Further arguments go to pytest.
 """
 
 import functools
