@@ -2,7 +2,8 @@
 
     python -m bench.report [NAME ...]
 
-Each bench/test_NAME.py has the marked region NAME in the page. With no names, all are run.
+Each bench/test_NAME.py, and each script bench/NAME.py in SCRIPTS, has the marked region NAME in
+the page. With no names, all are run.
 """
 
 import json
@@ -19,6 +20,7 @@ from fastlr.backends.threads import thread_count
 
 BENCH = Path(__file__).parent
 PAGE = BENCH.parent / "docs" / "performance.md"
+SCRIPTS = ("race", "sweep", "bandwidth")
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 
 
@@ -73,6 +75,13 @@ def duration(seconds):
 
 def rounded(number):
     return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+
+def markdown(lines):
+    """A table of dicts, whose columns are the first one's keys."""
+    names = list(lines[0])
+    rows = [names, ["---"] * len(names), *([line.get(n, "") for n in names] for line in lines)]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
 def verdicts(timing):
@@ -142,7 +151,11 @@ def write_region(name, results, page=PAGE):
 
 def main(names):
     failed = []
-    for name in names or sorted(p.stem.removeprefix("test_") for p in BENCH.glob("test_*.py")):
+    suites = sorted(path.stem.removeprefix("test_") for path in BENCH.glob("test_*.py"))
+    for name in names or [*suites, *SCRIPTS]:
+        if name in SCRIPTS:
+            failed += [name] if subprocess.call([sys.executable, "-m", f"bench.{name}"]) else []
+            continue
         with tempfile.TemporaryDirectory() as folder:
             raw = Path(folder, "raw.json")
             arguments = [BENCH / f"test_{name}.py", "-q", "--benchmark-quiet", "--benchmark-json"]
