@@ -4,6 +4,7 @@ import json
 import threading
 import time
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -209,13 +210,22 @@ def test_a_class_of_no_weight_is_never_predicted(count):
     ("given", "meant"),
     [
         ({"penalty": "l1", "solver": "liblinear"}, {"l1_ratio": 1.0}),
-        ({"penalty": "l2", "l1_ratio": 0.5, "solver": "lbfgs"}, {}),
+        ({"penalty": "l2", "solver": "lbfgs"}, {}),
         ({"penalty": "elasticnet", "l1_ratio": 0.5, "solver": "saga"}, {"l1_ratio": 0.5}),
-        ({"penalty": None, "C": 0.1, "l1_ratio": 1.0}, {"C": np.inf}),
+        ({"penalty": None}, {"C": np.inf}),
     ],
 )
-def test_penalty_wins_and_scikit_learns_solvers_mean_auto(given, meant):
+def test_scikit_learns_penalties_and_solvers_are_understood(given, meant):
     assert_same_model(fit(*sample(), **given), fit(*sample(), **meant), atol=0)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [({"penalty": "l2", "l1_ratio": 0.5}, {}), ({"penalty": None, "C": 0.1}, {"C": np.inf})],
+)
+def test_penalty_wins_with_a_warning(given, meant):
+    with pytest.warns(UserWarning, match="penalty"):
+        assert_same_model(fit(*sample(), **given), fit(*sample(), **meant), atol=0)
 
 
 def test_a_strong_l1_penalty_leaves_exact_zeros_and_the_base_rates(classes):
@@ -232,6 +242,14 @@ def test_a_warm_start_saves_iterations_and_ignores_another_shape(penalty):
     assert model.fit(X, y).n_iter_[0] < cold
     other = sample(columns=4, classes=3)
     assert_same_model(model.fit(*other), fit(*other, **penalty), atol=0)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+def test_a_warm_start_forgets_a_column_that_the_new_data_lacks(l1_ratio, classes):
+    X, y = sample(classes=classes)
+    model = LogisticRegression(l1_ratio=l1_ratio, warm_start=True).fit(X, y)
+    X[:, np.argsort(np.abs(model.coef_).max(axis=0))[-3]] = 0.0
+    assert Truth(X, y, l1_ratio=l1_ratio).violation(model.fit(X, y)) < 1e-6
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
@@ -301,6 +319,28 @@ def test_offsets_and_units_among_too_many_columns_for_a_gram_matrix(l1_ratio, in
     assert truth.value(model) <= truth.value(fit(X, y, tol=1e-8, **settings)) * (1 + 1e-6)
 
 
+def two_offset_columns(offset):
+    X, y = sample(200, 3)
+    counts = np.random.default_rng(0).integers(5, size=(200, 2))
+    return np.c_[X, offset + counts + np.outer(y, [4, 0])], y
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+def test_l1_with_no_intercept_gets_through_two_year_columns(l1_ratio):
+    X, y = two_offset_columns(2020)
+    settings = {"C": 100.0, "l1_ratio": l1_ratio, "fit_intercept": False}
+    model = LogisticRegression(max_iter=100, **settings).fit(X, y)
+    assert Truth(X, y, **settings).violation(model) < 1e-6
+
+
+def test_l1_with_no_intercept_fits_two_timestamps_or_warns():
+    X, y = two_offset_columns(1.7e9)
+    truth, rival = Truth(X, y, l1_ratio=1.0), LogisticRegression(fit_intercept=False).fit(X, y)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = LogisticRegression(l1_ratio=1.0, fit_intercept=False, max_iter=100).fit(X, y)
+    assert caught or truth.value(model) <= truth.value(rival)
+
+
 def test_with_no_penalty_dependent_columns_are_harmless(classes, form):
     X, y = sample(classes=classes)
     padded = np.c_[X, X[:, 0], X[:, 1] + X[:, 2], np.ones(len(y)), np.zeros(len(y))]
@@ -336,6 +376,14 @@ def test_wide_data_that_is_separable_only_in_part_warns():
     X, y = sp.vstack([X, X[:50]], format="csr"), np.r_[y, 1 - y[:50]]
     with pytest.warns(ConvergenceWarning, match="separable"):
         fit(X, y, C=np.inf)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_wide_separable_data_with_very_uneven_weights_warns(seed):
+    X, y = words(1500, 1200, classes=3, seed=seed)
+    weights = np.exp(3 * np.random.default_rng(seed).normal(size=len(y)))
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        LogisticRegression(C=np.inf, tol=1e-2).fit(X, y, weights)
 
 
 def test_the_smallest_separable_data_warns_and_still_classifies(form):
