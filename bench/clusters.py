@@ -1,11 +1,14 @@
 """A Dask cluster on this machine, and arrays for it."""
 
+import pickle
 from contextlib import contextmanager
 from itertools import pairwise
 
 import dask
 import dask.array as da
 from distributed import Client, LocalCluster
+
+from fastlr.data import blocks
 
 
 @contextmanager
@@ -35,3 +38,17 @@ def in_blocks(X, cuts):
             for a, b in bounds
         ]
     )
+
+
+def rounds(monkeypatch, before=lambda count: None):
+    """Record the bytes that go out, and that come back, in each round."""
+    total, record = blocks.Blocks.total, []
+
+    def recorded(self, *call):
+        before(len(record))
+        result = total(self, *call)
+        record.append((len(pickle.dumps(call)), len(pickle.dumps(result))))
+        return result
+
+    monkeypatch.setattr(blocks.Blocks, "total", recorded)
+    return record

@@ -65,9 +65,7 @@ class Blocks:
     def __enter__(self) -> Self:
         try:
             if self._client is None:
-                first = self._parts[0] = self._parts[0].persist()
-                size = delayed(Part.__sizeof__)(first).compute() * len(self._parts)
-                self._kept = size < KEPT_SHARE * memory_limit()
+                self._kept = self._estimated_bytes() < KEPT_SHARE * memory_limit()
             self._keep(self._parts)
             if self._client is not None:
                 self._gather_into_parts()
@@ -95,6 +93,14 @@ class Blocks:
         self._keep([delayed(_map_over)(part, call) for part in self._parts])
         return self
 
+    def _estimated_bytes(self) -> int:
+        """Read the first, middle and last parts, and take all to be like the largest."""
+        places = list({0, len(self._parts) // 2, len(self._parts) - 1})
+        read = persist(*(self._parts[place] for place in places))
+        for place, part in zip(places, read, strict=True):
+            self._parts[place] = part
+        return max(_sizes(read)) * len(self._parts)
+
     def _call(self, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Many tasks share one copy, which the workers fetch from each other."""
         call = pickle.dumps((method, arguments), 5)
@@ -111,14 +117,16 @@ class Blocks:
 
     def _gather_into_parts(self) -> None:
         """Even out the workers' bytes, and join each one's blocks into as few parts as is safe."""
-        sizes = compute(*map(delayed(Part.__sizeof__), self._parts))
+        sizes = _sizes(self._parts)
         homes = self._client.who_has(self._futures)
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        threads = sum(worker["nthreads"] for worker in workers.values())
+        if not workers:  # All were lost just now. Dask waits for more.
+            return
         loads = {(name, k): 0 for name, it in workers.items() for k in range(it["nthreads"])}
+        most = OVERLOAD * sum(sizes) / len(loads)
         groups: dict[tuple[str, int], list[list[int]]] = defaultdict(lambda: [[]])
         for place in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
-            room = OVERLOAD * sum(sizes) / threads - sizes[place]
+            room = most - sizes[place]
             home = homes.get(self._parts[place].key, ())
             near = [slot for slot in loads if slot[0] in home and loads[slot] <= room]
             slot = min(near or loads, key=loads.__getitem__)
@@ -133,6 +141,10 @@ class Blocks:
             with annotate(workers=[name], allow_other_workers=True):
                 parts += [delayed(_joined)(*(self._parts[k] for k in it)) for it in members if it]
         self._keep(parts)
+
+
+def _sizes(parts: Iterable[Any]) -> list[int]:
+    return list(compute(*map(delayed(Part.__sizeof__), parts)))
 
 
 def _unpickled(blocks: bytes) -> Part:

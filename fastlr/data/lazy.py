@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +43,8 @@ def pieces(X: Any, y: Any, sample_weight: Any) -> list[Any]:
 
     X = _whole_rows(X)
     columns = [_split_like(X, y, "y"), _split_like(X, sample_weight, "sample_weight")]
-    blocks = zip(X.to_delayed()[:, 0], *columns, strict=True)
-    return [delayed(_piece)(_name(X, k), *block) for k, block in enumerate(blocks)]
+    names = map(_name, range(X.numblocks[0]), accumulate(X.chunks[0], initial=0))
+    return [delayed(_piece)(*it) for it in zip(names, X.to_delayed()[:, 0], *columns, strict=True)]
 
 
 def map_rows(function: Callable[[Any], Any], X: Any) -> Any:
@@ -70,7 +71,7 @@ class _Callable:
 
 
 def _apply(block: Any, wrapped: _Callable, block_id: tuple[int, ...] = (0,)) -> Any:
-    return blaming(f"block {block_id[0]}", wrapped.function, block)
+    return blaming(f"block {block_id[0]}", wrapped.function, _usable(block))
 
 
 def blaming(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -82,12 +83,18 @@ def blaming(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         raise kind(f"{name}: {error}") from None
 
 
-def _piece(*fields: Any) -> list[Piece]:
-    return [Piece(*fields)]
+def _piece(name: str, X: Any, y: Any, sample_weight: Any) -> list[Piece]:
+    return [Piece(name, _usable(X), y, sample_weight)]
 
 
-def _name(X: Any, block: int) -> str:
-    first = sum(X.chunks[0][:block])
+def _usable(block: Any) -> Any:
+    """Convert the `sparse` package's blocks. Realign those that came by network, once for all."""
+    if hasattr(block, "to_scipy_sparse"):
+        return block.to_scipy_sparse()
+    return block.copy() if isinstance(block, np.ndarray) and not block.flags.aligned else block
+
+
+def _name(block: int, first: float) -> str:
     return f"block {block}" + ("" if np.isnan(first) else f", which starts at row {first}")
 
 

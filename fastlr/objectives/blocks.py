@@ -14,6 +14,10 @@ from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.objectives.logistic import LogLoss
 from fastlr.objectives.loss import Loss, Probe
 
+# A sampled Hessian costs about as much as a gradient when its share of the rows is this number
+# over a row's entries and outputs. A smaller sample would save little, and need more rounds.
+SAMPLE_WORK = 8.0
+
 
 class Block:
     """A block's loss at the current point and at the one last probed, by the points' numbers.
@@ -43,6 +47,14 @@ class Block:
     def ask(self, name: str, *arguments: Any) -> Any:
         return getattr(self.loss, name)(*arguments)
 
+    def hessian_among(self, places: IntArray, moves: FloatArray) -> FloatArray:
+        direction = np.zeros((self.loss.features + 1, self.loss.outputs))
+        direction.flat[places] = moves
+        return self.loss.hessian_times(direction).take(places)
+
+    def rough_hessian(self, share: float) -> FloatArray:
+        return self.loss.rough_hessian(share) if self.loss.rows else self.loss.hessian()
+
     def facts(self) -> tuple[int, int, list[float], FloatArray]:
         return self.loss.rows, self.loss.entries, [self.loss.lightest], self.loss.class_weights()
 
@@ -70,6 +82,7 @@ class BlockLoss(Loss):
         self.lightest, self.dense = min(lightest), self.entries == self.rows * self.features
         self._point, self._parameters = 0, np.zeros((self.features + 1, outputs))
         self._numbers, self._forgetful = count(1), False
+        self._settled: tuple[float, FloatArray] | None = None
 
     def _total(self, method: Callable[..., Any], *arguments: Any, moved: bool = False) -> Any:
         parameters = self._parameters if moved or self._forgetful else None
@@ -93,8 +106,10 @@ class BlockLoss(Loss):
         return self._counts
 
     def move_to(self, parameters: FloatArray) -> tuple[float, FloatArray]:
-        self._point, self._parameters = next(self._numbers), parameters.copy()
-        return self._total(Block.settle, moved=True)
+        if self._settled is None or not np.array_equal(parameters, self._parameters):
+            self._point, self._parameters = next(self._numbers), parameters.copy()
+            self._settled = self._total(Block.settle, moved=True)
+        return self._settled[0], self._settled[1].copy()
 
     def probe(self, direction: FloatArray, step: float) -> Probe:
         point = next(self._numbers)
@@ -104,8 +119,8 @@ class BlockLoss(Loss):
 
     def advance(self, direction: FloatArray, step: float) -> tuple[float, FloatArray]:
         self._parameters = self._parameters + step * direction
-        self._point, there = self._probed
-        return there
+        self._point, self._settled = self._probed
+        return self.move_to(self._parameters)
 
     def moments(self) -> tuple[FloatArray, FloatArray]:
         return self._total(Block.ask, "moments")
@@ -113,8 +128,18 @@ class BlockLoss(Loss):
     def hessian_times(self, direction: FloatArray) -> FloatArray:
         return self._total(Block.ask, "hessian_times", direction)
 
+    def hessian_among(self, places: IntArray, moves: FloatArray) -> FloatArray:
+        """`hessian_times` within these flat coordinates. Nothing is sent for the others."""
+        return self._total(Block.hessian_among, places, moves)
+
     def hessian(self, share: float = 1.0, columns: IntArray | None = None) -> FloatArray:
-        return self._total(Block.ask, "hessian", share, columns)
+        return self._total(Block.ask, "hessian", self._enlarged(share), columns)
+
+    def rough_hessian(self, share: float) -> FloatArray:
+        return self._total(Block.rough_hessian, self._enlarged(share))
+
+    def _enlarged(self, share: float) -> float:
+        return max(share, SAMPLE_WORK * self.rows / max(1, self.entries * self.outputs))
 
     def flows(self) -> FloatArray:
         return self._total(Block.ask, "flows")

@@ -139,10 +139,6 @@ def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> I
     return chosen[np.isin(places, order[:width])]
 
 
-def require_gram_fits(loss: Loss, chosen: IntArray) -> None:
-    side = _columns_among(loss, chosen) * loss.outputs
-    if side > 2 * GRAM_SIDE:
-        raise ValueError(
-            f"the L1 penalty leaves {side:,} weights to work on, and the limit is "
-            f"{2 * GRAM_SIDE:,} when the rows are not in memory; lower C, or use an L2 penalty"
-        )
+def gram_travels(loss: Loss, chosen: IntArray) -> bool:
+    """Whether these coordinates' Hessian is small enough to send each round: 8 MB."""
+    return _columns_among(loss, chosen) * loss.outputs <= GRAM_SIDE // 3

@@ -25,6 +25,8 @@ from fastlr.solvers import costs
 from fastlr.solvers.damping import Damping
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import Stalls, Step, line_search
+from fastlr.solvers.newton import MARGIN
+from fastlr.solvers.orthant import OrthantQuadratic
 from fastlr.solvers.quadratics import ColumnQuadratic, GramQuadratic, Quadratic
 
 # The working set takes on this many new weights, or as many as it has, whichever is more.
@@ -61,8 +63,9 @@ def proximal_newton(
                 frequent = costs.most_frequent(objective, support, max(4.0, rounds / 4.0))
                 step, gain = _gram_step(objective, step.point, frequent, damping, sampled)
                 estimate += gain
+        elif not isinstance(loss, LogLoss) and not costs.gram_travels(loss, chosen):
+            step, estimate = _orthant_step(objective, point, chosen, damping, NEAR * allowed)
         else:
-            costs.require_gram_fits(loss, chosen)
             step, estimate = _gram_step(objective, point, chosen, damping, sampled)
             # A sampled Hessian serves until it slows the last steps.
             sampled &= not ROUGHNESS * earlier < estimate < 1e-3 * point.value
@@ -106,7 +109,18 @@ def _gram_step(
     return step, 2.0 * (decrease + gain)
 
 
-def _take(objective: Objective, point: Point, quadratic: Quadratic) -> tuple[Step, float]:
+def _orthant_step(
+    objective: Objective, point: Point, chosen: IntArray, damping: Damping, allowed: float
+) -> tuple[Step, float]:
+    quadratic = OrthantQuadratic(objective, point, chosen, damping.at(point, chosen))
+    decrease = quadratic.minimise(allowed)
+    step, gain = _take(objective, point, quadratic)
+    return step, MARGIN * (decrease + gain)
+
+
+def _take(
+    objective: Objective, point: Point, quadratic: Quadratic | OrthantQuadratic
+) -> tuple[Step, float]:
     """Search along the model's minimum. Also return what shifting classes alike adds to it."""
     direction, gain = quadratic.direction(), 0.0
     if objective.loss.outputs > 1:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastlr.backends import load_backend
 from fastlr.data import lazy
 from fastlr.data.blocks import Blocks
 from fastlr.data.inputs import as_matrix, require_shape
+from fastlr.data.layouts import row_major
 from fastlr.data.lazy import Piece
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.memory import require_model_fits
@@ -27,6 +29,7 @@ from fastlr.data.targets import (
 from fastlr.objectives.blocks import Block, BlockLoss
 from fastlr.objectives.logistic import log_loss
 from fastlr.objectives.squares import Squares
+from fastlr.solvers.averaging import averaged_fits
 from fastlr.solvers.squares.choose import prepared
 from fastlr.training.least_squares import SquaresSettings, squares_of
 from fastlr.training.logistic import WORKSPACE, Problem, Settings, present_classes
@@ -79,7 +82,8 @@ def squares_on(
 ) -> Iterator[tuple[BlockRows, tuple[int, ...]]]:
     """The rows, and the shape of one row of y."""
     with _opened(X, y, sample_weight) as blocks:
-        shape = blocks.total(_target_shape)[0]
+        # Blocks that were read from files hold their own y, which is a vector.
+        shape = () if y is None else np.shape(y)[1:]
         yield BlockRows(blocks.mapped(_checked, _squares, *_running(settings))), shape
 
 
@@ -99,7 +103,8 @@ def problem_on(X: Any, y: Any, settings: Settings, sample_weight: Any) -> Iterat
         require_model_fits(len(columns), outputs, WORKSPACE)
         backend, squares = load_backend(settings.backend), design.scatter.bulk[: len(columns)]
         loss = BlockLoss(blocks.mapped(_block, count), backend, squares, outputs)
-        yield Problem(loss, tally.classes, present, (_change(width, columns, design.origin),))
+        change = _change(width, columns, design.origin)
+        yield Problem(loss, tally.classes, present, (change,), guess=partial(averaged_fits, blocks))
 
 
 @contextmanager
@@ -151,10 +156,6 @@ def _labelled(X: Matrix, y: Any, sample_weight: Any) -> Labelled:
     return Labelled(X, labels, as_sample_weight(sample_weight, X.shape[0], allow_zero=True))
 
 
-def _target_shape(piece: Piece) -> list[tuple[int, ...]]:
-    return [np.shape(piece.y)[1:]]
-
-
 def _sizes(block: Squares | Labelled) -> tuple[int, int, float, list[int]]:
     return block.X.shape[0], block.X.entries, block.row_weights.sum(), [block.X.shape[1]]
 
@@ -171,4 +172,5 @@ def _coded(
 
 
 def _block(block: Squares, classes: int) -> Block:
-    return Block(log_loss(block.X, block.y[:, 0].astype(np.int64), block.row_weights, classes))
+    labels = block.y[:, 0].astype(np.int64)
+    return Block(log_loss(row_major(block.X), labels, block.row_weights, classes))

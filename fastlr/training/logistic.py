@@ -96,6 +96,7 @@ class Problem:
     present: NDArray[np.bool_]
     changes: tuple[packing.Change, ...] = ()
     encoding: Encoding | None = None
+    guess: Callable[[Objective], FloatArray] = Objective.origin
 
     def solve(
         self,
@@ -104,7 +105,7 @@ class Problem:
         report: Callable[[dict[str, Any]], None] = lambda record: None,
     ) -> Fit:
         objective = Objective(self.loss, settings.penalty, settings.fit_intercept)
-        first = objective.origin() if start is None else self._parameters(start, objective)
+        first = self.guess(objective) if start is None else self._parameters(start, objective)
         solution = minimise(
             objective,
             first,

@@ -3,7 +3,6 @@
 import gzip
 import logging
 import os
-import pickle
 import socket
 import time
 import tracemalloc
@@ -17,15 +16,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
 from bench import datasets
-from bench.clusters import local_cluster
+from bench.clusters import local_cluster, rounds
 from fastlr import LinearRegression, LogisticRegression, Ridge, cli
 from fastlr.cli import cluster as cli_cluster
 from fastlr.data import blocks
+from fastlr.solvers import costs
 from fastlr.solvers.squares import choose
 from tests import nist
 
 pytestmark = pytest.mark.xdist_group("dask")
-WORKER_MEMORY = 600_000_000
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +32,7 @@ def cluster():
     settings = {"distributed.admin.large-graph-warning-threshold": "1 GB"}
     with (
         dask.config.set(settings),
-        local_cluster(memory_limit=WORKER_MEMORY, silence_logs=logging.CRITICAL) as client,
+        local_cluster(silence_logs=logging.CRITICAL) as client,
     ):
         yield client
 
@@ -80,7 +79,8 @@ def parameters(model):
 
 def objective(model, X, y):
     losses = -model.predict_log_proba(X)[np.arange(len(y)), np.searchsorted(model.classes_, y)]
-    return model.C * losses.sum() + np.sum(model.coef_**2) / 2
+    l1, l2 = np.abs(model.coef_).sum(), np.sum(model.coef_**2) / 2
+    return model.C * losses.sum() + model.l1_ratio * l1 + (1 - model.l1_ratio) * l2
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -152,12 +152,14 @@ def test_column_chunks_and_unknown_sizes_are_taken(form):
 
 def test_blocks_that_would_fill_the_memory_are_read_again(monkeypatch):
     (X, y), reads = sample(), []
-    counted = da.from_array(X, (150, -1)).map_blocks(lambda it: reads.append(1) or it, meta=X[:0])
+    counted = da.from_array(X, ((0, 100, 100, 100), -1)).map_blocks(
+        lambda it: reads.append(1) or it, meta=X[:0]
+    )
     expected = parameters(LogisticRegression().fit(counted, y))
-    assert len(reads) == 2
-    monkeypatch.setattr(blocks, "memory_limit", lambda: 1000)
+    assert len(reads) == 4
+    monkeypatch.setattr(blocks, "memory_limit", lambda: 50_000)
     assert_allclose(parameters(LogisticRegression().fit(counted, y)), expected)
-    assert len(reads) > 10
+    assert len(reads) > 15
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -205,18 +207,32 @@ def test_a_bad_value_on_a_worker_comes_back_with_its_block(model, client):
         model.predict(uneven(X)).compute()
 
 
-def rounds(monkeypatch, before=lambda count: None):
-    """Record the bytes that go out, and that come back, in each round."""
-    total, record = blocks.Blocks.total, []
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_workers_memory_follows_the_documented_model(classes, monkeypatch):
+    (X, y), sizes, total = sample(classes, rows=5000), [], blocks.Blocks.total
 
-    def recorded(self, *call):
-        before(len(record))
+    def weighed(self, *call):
         result = total(self, *call)
-        record.append((len(pickle.dumps(call)), len(pickle.dumps(result))))
+        sizes.append(sum(blocks._sizes(self._parts)))
         return result
 
-    monkeypatch.setattr(blocks.Blocks, "total", recorded)
-    return record
+    monkeypatch.setattr(blocks.Blocks, "total", weighed)
+    model = LogisticRegression().fit(da.from_array(X), y)
+    assert 0.8 < (max(sizes) - X.nbytes) / len(y) / (24 + 56 * len(model.coef_)) < 1.05
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("l1_ratio", "intercept"), [(1.0, True), (0.5, False)])
+def test_a_large_working_set_sends_no_matrix(l1_ratio, intercept, classes, monkeypatch):
+    X, y = datasets.synthetic(1500, 3000, 20, classes)
+    settings = {"C": 2.0, "l1_ratio": l1_ratio, "fit_intercept": intercept}
+    best = objective(LogisticRegression(tol=1e-10, **settings).fit(X, y), X, y)
+    monkeypatch.setattr(costs, "GRAM_SIDE", 300)
+    record = rounds(monkeypatch)
+    model = LogisticRegression(tol=1e-6, **settings).fit(da.from_array(X, (750, -1)), y)
+    assert objective(model, X, y) == pytest.approx(best, rel=1e-6)
+    assert np.max(record) < 4 * model.coef_.nbytes
+    assert np.mean(model.coef_ == 0) > 0.4
 
 
 def test_rounds_and_bytes_follow_the_documented_model(monkeypatch):
@@ -235,6 +251,27 @@ def test_rounds_and_bytes_follow_the_documented_model(monkeypatch):
     record.clear()
     Ridge().fit(uneven(np.tile(X, (50, 1))), np.tile(y, 50))
     assert len(record) <= 4
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_tall_blocks_start_near_the_optimum_unless_they_differ(classes, form):
+    X, y = sample(classes, rows=40_000, columns=5)
+    mixed = np.random.default_rng(0).permutation(len(y))
+    best = objective(LogisticRegression(tol=1e-10).fit(X, y), X, y)
+    first = []
+    for order in (mixed, np.arange(len(y))):
+        model = LogisticRegression(solver="cholesky", tol=1e-8)
+        model.fit(da.from_array(X[order], (10_000, -1)).map_blocks(form), y[order])
+        assert objective(model, X, y) == pytest.approx(best, rel=1e-8)
+        first.append(model.history_[0]["objective"] / best - 1)
+    assert first[0] < 2e-4 < first[1]
+
+
+def test_blocks_of_the_sparse_package_are_taken():
+    X, y = sample()
+    tiled = da.from_array(X, (100, 3)).map_blocks(pytest.importorskip("sparse").COO)
+    model = Ridge().fit(tiled, y)
+    assert_allclose(model.predict(tiled), Ridge().fit(X, y).predict(X))
 
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
@@ -279,28 +316,40 @@ def test_the_callers_persisted_blocks_outlive_the_fit(client):
     assert_array_equal(held.compute(), X)
 
 
-def test_data_larger_than_the_workers_spills_and_never_comes_to_the_client(client):
-    X = da.random.default_rng(0).random((3_200_000, 50), chunks=(50_000, 50))
-    assert X.nbytes > 2 * WORKER_MEMORY
-    tracemalloc.start()
-    try:
-        model = LinearRegression().fit(X, 3 * X[:, 0] + 1)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert_allclose(parameters(model), [3] + [0] * 49 + [1], atol=1e-9)
-    assert peak < 8 * len(X) / 2
+def test_the_clients_memory_does_not_grow_with_the_rows(client):
+    def peak(rows):
+        X = da.random.default_rng(0).normal(size=(rows, 2), chunks=(rows // 2, 2))
+        tracemalloc.start()
+        try:
+            LogisticRegression(tol=0.1).fit(X, X[:, 0] > 0, abs(X[:, 1]))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(1_000_000) < peak(1000) + 2_000_000
+
+
+def test_data_larger_than_the_workers_memory_is_spilled():
+    X = da.random.default_rng(0).random((2_800_000, 20), chunks=(70_000, 20))
+    with local_cluster(1, memory_limit=X.nbytes - 1, silence_logs=logging.ERROR) as client:
+        workers = client.nthreads()
+        with client.as_current():
+            model = LinearRegression().fit(X, 3 * X[:, 0] + 1)
+        assert client.nthreads() == workers
+    assert_allclose(parameters(model), [3] + [0] * 19 + [1], atol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("name", "C"), [("imdb:tfidf", 1), ("flights_cross2", 0.01), ("20news:tfidf", 0.1)]
 )
-def test_public_data_reaches_the_optimum(name, C, data_folder):
+def test_public_data_reaches_the_optimum(name, C, data_folder, monkeypatch):
     X, y = datasets.load(name)
     best = objective(LogisticRegression(C=C, tol=1e-8).fit(X, y), X, y)
     order = np.argsort(y, kind="stable")
+    record = rounds(monkeypatch)
     model = LogisticRegression(C=C, tol=1e-6).fit(uneven(X[order]), y[order])
     assert objective(model, X, y) == pytest.approx(best, rel=1e-6)
+    assert len(record) <= 8 + 15 * model.n_iter_[0]
 
 
 def train(capsys, *arguments):
