@@ -108,16 +108,20 @@ def _row_pointers(X: Any, rows: int) -> NDArray[np.int64]:
 def _to_csr(X: Any) -> Any:
     """SciPy's conversions trust the indices, so they are checked first."""
     if X.format == "coo":
-        if not len(X.row) == len(X.col) == len(X.data):
-            raise ValueError("X is a malformed COO matrix: row, col and data differ in length")
-        _require_range(X.row, X.shape[0], "row")
-        _require_range(X.col, X.shape[1], "column")
+        require_coordinates(X)
     elif X.format == "csc":
         _require_range(X.indices[: _row_pointers(X, X.shape[1])[-1]], X.shape[0], "row")
     elif X.format == "bsr":
         _row_pointers(X, X.shape[0] // X.blocksize[0])
     # Converting from COO sums repeats, which must not wrap around in a narrow type.
     return (X.astype(np.float64) if X.format == "coo" and X.dtype.kind != "f" else X).tocsr()
+
+
+def require_coordinates(X: Any) -> None:
+    if not len(X.row) == len(X.col) == len(X.data):
+        raise ValueError("X is a malformed COO matrix: row, col and data differ in length")
+    _require_range(X.row, X.shape[0], "row")
+    _require_range(X.col, X.shape[1], "column")
 
 
 def _require_range(indices: NDArray[Any], size: int, axis: str) -> None:

@@ -20,17 +20,22 @@ def row_probabilities(scores: Reals, outputs: int, result: Vector) -> None:
 
 @entry
 def probabilities(first: int, last: int, scores: Reals, outputs: int, result: Vector) -> None:
-    for row in range(first, last):
-        row_probabilities(at(scores, row * outputs), outputs, at(result, row * max(outputs, 2)))
+    if outputs == 1:  # A loop of its own, so that it uses SIMD.
+        for row in range(first, last):
+            row_probabilities(at(scores, row), 1, at(result, 2 * row))
+    else:
+        for row in range(first, last):
+            softmax(at(scores, row * outputs), outputs, at(result, row * outputs))
 
 
 @entry
 def log_probabilities(first: int, last: int, scores: Reals, outputs: int, result: Vector) -> None:
-    for row in range(first, last):
-        if outputs == 1:
-            result[2 * row] = -softplus(scores[row])
-            result[2 * row + 1] = -softplus(-scores[row])
-        else:
+    if outputs == 1:
+        for row in range(first, last):
+            score = scores[row]
+            result[2 * row], result[2 * row + 1] = -softplus(score), -softplus(-score)
+    else:
+        for row in range(first, last):
             source, target = at(scores, row * outputs), at(result, row * outputs)
             highest, others = softmax(source, outputs, target)
             for c in range(outputs):

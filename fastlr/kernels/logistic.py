@@ -11,6 +11,9 @@ from fastlr.kernels.losses import softmax
 from fastlr.kernels.rows import add_scaled, block_add, block_dot, prefetch_stream, row_add, row_dot
 from fastlr.kernels.types import Csr, Ints, Reals, Values, Vector, entry
 
+# Rows in a partial sum. Short sums keep the rounding error small, and their rows in the cache.
+SUMMED_ROWS = 256
+
 
 @entry
 def binary_terms(
@@ -18,19 +21,39 @@ def binary_terms(
     last: int,
     scores: Reals,
     signed_weights: Reals,
-    losses: Vector,
     residuals: Vector,
     curvatures: Vector,
-) -> None:
-    """`signed_weights` is each row's weight, negated for the negative class."""
-    for row in range(first, last):
-        score, signed = scores[row], signed_weights[row]
-        margin = score if signed > 0.0 else -score
-        small = decay(fabs(margin))
-        likelier = 1.0 / (1.0 + small)
-        losses[row] = fabs(signed) * (max(-margin, 0.0) + log1p_unit(small))
-        residuals[row] = -signed * (small if margin > 0.0 else 1.0) * likelier
-        curvatures[row] = fabs(signed) * small * likelier * likelier
+) -> float:
+    """Returns the loss. `signed_weights` is each row's weight, negated for the negative class.
+
+    One loop would be a chain too long for the processor to overlap rows, so there are three. The
+    outputs hold what passes between them.
+    """
+    total = 0.0
+    for part in range((last - first + SUMMED_ROWS - 1) // SUMMED_ROWS):
+        start = first + part * SUMMED_ROWS
+        stop = min(start + SUMMED_ROWS, last)
+        for row in range(start, stop):
+            curvatures[row] = decay(fabs(scores[row]))
+        for row in range(start, stop):
+            against = -scores[row] if signed_weights[row] > 0.0 else scores[row]
+            nats = max(against, 0.0) + log1p_unit(curvatures[row])
+            residuals[row] = fabs(signed_weights[row]) * nats
+        total += _sum(residuals, start, stop)
+        for row in range(start, stop):
+            signed, small = signed_weights[row], curvatures[row]
+            margin, likelier = scores[row] if signed > 0.0 else -scores[row], 1.0 / (1.0 + small)
+            residuals[row] = -signed * (small if margin > 0.0 else 1.0) * likelier
+            curvatures[row] = fabs(signed) * small * likelier * likelier
+    return total
+
+
+def _sum(terms: Reals, start: int, stop: int) -> float:
+    even = odd = 0.0
+    for k in range(start, stop - 1, 2):
+        even += terms[k]
+        odd += terms[k + 1]
+    return even + odd + (terms[stop - 1] if (stop - start) & 1 else 0.0)
 
 
 @entry
@@ -41,20 +64,59 @@ def softmax_terms(
     classes: int,
     labels: Ints,
     weights: Reals,
-    losses: Vector,
     residuals: Vector,
     probabilities: Vector,
-) -> None:
+) -> float:
+    total = recent = 0.0
     for row in range(first, last):
+        if row % SUMMED_ROWS == 0:
+            total, recent = total + recent, 0.0
         score, chance = at(scores, row * classes), at(probabilities, row * classes)
         label, weight, residual = labels[row], weights[row], at(residuals, row * classes)
         highest, others = softmax(score, classes, chance)
-        losses[row] = weight * ((highest - score[label]) + log1p(others))
+        recent += weight * ((highest - score[label]) + log1p(others))
         for c in range(classes):
             residual[c] = weight * chance[c]
         # 1 - p is found from the other classes when p is near 1.
         wrong = others / (1.0 + others) if score[label] == highest else 1.0 - chance[label]
         residual[label] = -weight * wrong
+    return total + recent
+
+
+@entry
+def move_scores(
+    first: int, last: int, scores: Reals, changes: Reals, step: float, moved: Vector
+) -> None:
+    for k in range(first, last):
+        moved[k] = scores[k] + step * changes[k]
+
+
+@entry
+def along(
+    first: int,
+    last: int,
+    changes: Reals,
+    outputs: int,
+    residuals: Reals,
+    bends: Reals,
+    weights: Reals,
+) -> tuple[float, float]:
+    """The loss's slope and curvature, as the scores move by `changes`."""
+    slope = curvature = 0.0
+    if outputs == 1:
+        for row in range(first, last):
+            slope += changes[row] * residuals[row]
+            curvature += changes[row] * changes[row] * bends[row]
+        return slope, curvature
+    for row in range(first, last):
+        pull = mean = square = 0.0
+        for k in range(row * outputs, (row + 1) * outputs):
+            pull += changes[k] * residuals[k]
+            mean += changes[k] * bends[k]
+            square += changes[k] * changes[k] * bends[k]
+        slope += pull
+        curvature += weights[row] * max(square - mean * mean, 0.0)
+    return slope, curvature
 
 
 @entry
@@ -155,7 +217,7 @@ def entropy(
     """The weighted entropy of the probabilities that these residuals stand for."""
     total = recent = 0.0
     for row in range(first, last):
-        if row % 256 == 0:  # Short sums keep the rounding error small.
+        if row % SUMMED_ROWS == 0:
             total, recent = total + recent, 0.0
         if weights[row] > 0.0:
             wrong = nats = 0.0

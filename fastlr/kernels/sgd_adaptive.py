@@ -60,7 +60,7 @@ def stiffen(
     give = 1.0 / (line[outputs] + ridge)
     push = pull * size * line[outputs + 1]
     # The first term is sqrt(stiffness^2 + push^2) - stiffness, nearly, without the root.
-    added = push * min(1.0, 0.5 * push * give) + bend * size * size
+    added = min(push, push * (0.5 * push * give)) + bend * size * size
     line[outputs] += added
     return added * give
 

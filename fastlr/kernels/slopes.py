@@ -57,5 +57,9 @@ def softmax_slopes(label: int, scores: Vector, classes: int) -> tuple[float, flo
 def slopes(
     first: int, last: int, kind: int, targets: Reals, scores: Vector, outputs: int, losses: Vector
 ) -> None:
-    for row in range(first, last):
-        losses[row] = row_slopes(kind, targets[row], at(scores, row * outputs), outputs)[0]
+    if kind == LOG_LOSS and outputs == 1:  # With these known, the loop uses SIMD.
+        for row in range(first, last):
+            losses[row] = row_slopes(LOG_LOSS, targets[row], at(scores, row), 1)[0]
+    else:
+        for row in range(first, last):
+            losses[row] = row_slopes(kind, targets[row], at(scores, row * outputs), outputs)[0]

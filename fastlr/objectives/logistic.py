@@ -43,19 +43,16 @@ class LogLoss(Loss):
         self.lightest = float(weights.min(where=weights > 0.0, initial=np.inf))
         self._class_weights = class_totals(labels, weights, classes)
         self._line: tuple[FloatArray, FloatArray, float] | None = None
+        # The last probe's terms, or arrays for the next. New memory is slow to touch.
         self._trial: Terms | None = None
 
     @abstractmethod
-    def _fill(self, first: int, last: int, terms: Terms, losses: FloatArray) -> None:
-        """Write these rows' losses, residuals and bends from their scores."""
+    def _fill(self, first: int, last: int, terms: Terms) -> float:
+        """Write these rows' residuals and bends from their scores, and return their loss."""
 
     @abstractmethod
     def curvatures(self, bends: FloatArray) -> FloatArray:
         """The diagonal of each row's Hessian in its scores."""
-
-    @abstractmethod
-    def _bend(self, bends: FloatArray, changes: FloatArray) -> FloatArray:
-        """Multiply changes in the rows' scores by their Hessians, in place."""
 
     @abstractmethod
     def _sparse_hessian_times(
@@ -71,9 +68,8 @@ class LogLoss(Loss):
 
     def terms_at(self, scores: FloatArray) -> Terms:
         terms = Terms(0.0, scores, np.empty_like(scores), np.empty_like(scores))
-        losses = np.empty(self.rows)
-        self.X.each_row_range(lambda a, b: self._fill(a, b, terms, losses), self.outputs)
-        return Terms(float(losses.sum()), *terms[1:])
+        losses = self.X.each_row_range(lambda a, b: self._fill(a, b, terms), self.outputs)
+        return Terms(sum(losses), *terms[1:])
 
     def scores(self, parameters: FloatArray) -> FloatArray:
         if parameters[:-1].any():
@@ -106,12 +102,17 @@ class LogLoss(Loss):
             changes[self._weightless] = 0.0
             self._line = direction, changes, self._range(changes)
         _, changes, change = self._line
-        self._trial = None
-        trial = self._trial = self.terms_at(self.terms.scores + step * changes)
-        curvature = np.vdot(changes, self._bend(trial.bends, changes.copy()))
-        return Probe(
-            trial.value, float(np.vdot(changes, trial.residuals)), float(curvature), change
-        )
+        trial, outputs = self._trial or Terms(0.0, *np.empty((3, *changes.shape))), self.outputs
+        move, along = self.backend(logistic.move_scores), self.backend(logistic.along)
+
+        def look(first: int, last: int) -> tuple[float, float, float]:
+            move(first * outputs, last * outputs, self.terms.scores, changes, step, trial.scores)
+            value = self._fill(first, last, trial)
+            return value, *along(first, last, changes, outputs, *trial[2:], self.weights)
+
+        value, slope, curvature = map(sum, zip(*self.X.each_row_range(look, outputs), strict=True))
+        self._trial = Terms(value, *trial[1:])
+        return Probe(value, slope, curvature, change)
 
     @cached_property
     def _weightless(self) -> IntArray:
@@ -119,7 +120,9 @@ class LogLoss(Loss):
 
     def advance(self, direction: FloatArray, step: float) -> tuple[float, FloatArray]:
         assert self._trial is not None
-        return self.settle(self._trial)
+        spare, settled = self.terms, self.settle(self._trial)
+        self._trial = spare
+        return settled
 
     def settle(self, terms: Terms) -> tuple[float, FloatArray]:
         self.terms, self._line, self._trial = terms, None, None
@@ -143,7 +146,8 @@ class LogLoss(Loss):
             )
         assert isinstance(X, DenseMatrix)
         if outputs > KERNEL_OUTPUTS:
-            bent = self._bend(self.terms.bends, self.scores(direction))
+            bent = self.scores(direction)
+            X.backend(logistic.bend_rows)(self.rows, self.terms.bends, self.weights, outputs, bent)
             return _with_intercept(X.transposed_times(bent), bent)
         times = X.backend(logistic.dense_hessian_times)
         lines = np.append(direction[:-1].T, direction[-1])
@@ -203,19 +207,16 @@ class LogLoss(Loss):
 class BinaryLoss(LogLoss):
     @cached_property
     def signed_weights(self) -> FloatArray:
-        return self.weights * (2.0 * self.labels - 1.0)
+        signs = np.array([-1.0, 1.0]).take(self.labels)
+        signs *= self.weights
+        return signs
 
-    def _fill(self, first: int, last: int, terms: Terms, losses: FloatArray) -> None:
-        self.X.backend(logistic.binary_terms)(
-            first, last, terms.scores, self.signed_weights, losses, terms.residuals, terms.bends
-        )
+    def _fill(self, first: int, last: int, terms: Terms) -> float:
+        fill = self.X.backend(logistic.binary_terms)
+        return fill(first, last, terms.scores, self.signed_weights, terms.residuals, terms.bends)
 
     def curvatures(self, bends: FloatArray) -> FloatArray:
         return bends
-
-    def _bend(self, bends: FloatArray, changes: FloatArray) -> FloatArray:
-        changes *= bends
-        return changes
 
     def _sparse_hessian_times(
         self, X: SparseMatrix, first: int, last: int, direction: FloatArray, total: FloatArray
@@ -224,7 +225,7 @@ class BinaryLoss(LogLoss):
         times(X.csr, first, last, self.terms.bends, direction, total)
 
     def _range(self, changes: FloatArray) -> float:
-        return float(np.abs(changes).max(initial=0.0))
+        return float(max(changes.max(initial=0.0), -changes.min(initial=0.0)))
 
     def _hessian(self, share: float, columns: IntArray | None, rough: bool) -> FloatArray:
         X, scales = self.X, self._thinned(self.terms.bends[:, 0], share)
@@ -236,17 +237,12 @@ class BinaryLoss(LogLoss):
 
 
 class SoftmaxLoss(LogLoss):
-    def _fill(self, first: int, last: int, terms: Terms, losses: FloatArray) -> None:
+    def _fill(self, first: int, last: int, terms: Terms) -> float:
         fill, rows = self.X.backend(logistic.softmax_terms), (self.labels, self.weights)
-        fill(first, last, terms.scores, self.classes, *rows, losses, terms.residuals, terms.bends)
+        return fill(first, last, terms.scores, self.classes, *rows, terms.residuals, terms.bends)
 
     def curvatures(self, bends: FloatArray) -> FloatArray:
         return bends * (1.0 - bends) * self.weights[:, None]
-
-    def _bend(self, bends: FloatArray, changes: FloatArray) -> FloatArray:
-        bend = self.X.backend(logistic.bend_rows)
-        bend(len(changes), bends, self.weights, self.classes, changes)
-        return changes
 
     def _sparse_hessian_times(
         self, X: SparseMatrix, first: int, last: int, direction: FloatArray, total: FloatArray

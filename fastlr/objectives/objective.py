@@ -91,29 +91,39 @@ class Objective:
     def gap(self, point: Point, limit: float) -> float:
         """A bound on the relative gap at the loss's current point, or infinity.
 
-        The bound costs a pass, so it is skipped when the gradient shows that it would exceed
-        `limit`.
+        The best bound costs a pass, so it is skipped when the gradient shows that it would exceed
+        `limit`, or that the gap is within `limit` anyway.
         """
         if not self.penalty.l2:
             return np.inf
         slopes, allowed = self.steepest(point)[:-1], 4.0 * limit * point.value * self.penalty.l2
-        if np.vdot(slopes, slopes) > allowed:
+        if (squares := float(np.vdot(slopes, slopes))) > allowed:
             largest = max(slopes.max(), -slopes.min())
             if largest > self._rounding(point.value).max():
                 return np.inf
-        return self.bound(point)
+        factors = self._factors()
+        # Shrinking residuals by a share costs the dual at most that share of the loss, and moves
+        # the gradient by at most that share of |X| |residuals|. Rounding is allowed for likewise.
+        share = 1.0 - float(factors.min()) + PRODUCT_ROUNDING
+        drift = share * np.sqrt(point.value * self.loss.column_squares().sum())
+        gap = share * point.value + (np.sqrt(squares) + drift) ** 2 / (2.0 * self.penalty.l2)
+        quick = relative(float(gap), point.value)
+        return quick if quick <= limit else self.bound(point, factors)
 
-    def bound(self, point: Point) -> float:
+    def bound(self, point: Point, factors: FloatArray | None = None) -> float:
         """The relative duality gap at the loss's current point. With pure L1 it is loose."""
         if not self.penalty:
             return np.inf
-        factors = self.balance(self.loss.flows())
+        factors = self._factors() if factors is None else factors
         entropy, products = self.loss.dual(factors)
         if self.penalty.l2:
             return self.duality_gap(point.parameters, point.value, entropy, products)
         # A dual point for pure L1 must have no product above l1.
         factors *= self.penalty.l1 / max(self.penalty.l1, np.abs(products).max())
         return relative(point.value - self.loss.dual(factors)[0], point.value)
+
+    def _factors(self) -> FloatArray:
+        return self.balance(self.loss.flows())
 
     def balance(self, flows: FloatArray) -> FloatArray:
         """Factors for each class's residuals that make them sum to zero, as a free intercept needs.

@@ -41,8 +41,8 @@ def hessian(
 
 
 def is_small(loss: Loss) -> bool:
-    """Whether exact Newton steps take only a millisecond or so."""
-    return hessian(loss) < 100 * CALL
+    """Whether exact Newton steps take only a fraction of a millisecond."""
+    return hessian(loss) < 12 * CALL
 
 
 def sampled_share(loss: Loss, columns: int | None = None) -> float:
@@ -105,8 +105,15 @@ def gram_fits(loss: Loss) -> bool:
     return (loss.features + 1) * loss.outputs <= GRAM_SIDE
 
 
+def columns_of(chosen: IntArray, outputs: int) -> tuple[IntArray, IntArray]:
+    """The columns of these flat coordinates, which are in order, and each one's place there."""
+    if outputs == 1:
+        return chosen, np.arange(len(chosen))
+    return np.unique(chosen // outputs, return_inverse=True)
+
+
 def _columns_among(loss: Loss, chosen: IntArray) -> int:
-    return len(np.unique(chosen // loss.outputs))
+    return len(columns_of(chosen, loss.outputs)[0])
 
 
 def gram_step(loss: Loss, columns: int, weights: int, length: float = np.inf) -> float:
@@ -127,7 +134,7 @@ def prefers_gram(loss: Loss, chosen: IntArray) -> bool:
 def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> IntArray:
     """The chosen coordinates in the most frequent columns: as many as cost so many gradients."""
     loss = objective.loss
-    columns, places = np.unique(chosen // loss.outputs, return_inverse=True)
+    columns, places = columns_of(chosen, loss.outputs)
     order = np.argsort(-objective.column_counts[columns])
     lengths = np.cumsum(objective.column_counts[columns[order]]) / loss.class_weights().sum()
     width, budget = min(len(columns), GRAM_SIDE // loss.outputs), gradients * gradient(loss)

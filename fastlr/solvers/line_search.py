@@ -45,16 +45,18 @@ class Stalls:
 def line_search(objective: Objective, point: Point, direction: FloatArray) -> Step | None:
     """Bracketed Newton's method on the step. None if no step lowers the objective.
 
-    With L1 the direction ends on kinks, so the step is only ever shortened.
+    With L1, a direction that ends on kinks is only ever shortened.
     """
     penalty, weights, moves = objective.penalty, point.parameters[:-1], direction[:-1]
     start = float(np.vdot(point.gradient, direction))
+    kinked = False
     if penalty.l1:
         support = np.flatnonzero((weights != 0.0) | (moves != 0.0))
         weights, moves = weights.reshape(-1)[support], moves.reshape(-1)[support]
         # The growth of |weights|, in a form that does not round a tiny move away.
         along = np.where(weights < 0.0, -moves, moves)
         start += penalty.l1 * float(np.maximum(along, -along - 2.0 * np.abs(weights)).sum())
+        kinked = bool((weights == -moves).any())
     if not start < 0.0:
         return None
     squares = [penalty.l2 * float(np.vdot(a, b)) for a, b in ((weights, moves), (moves, moves))]
@@ -65,8 +67,12 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
         value = probe.value + penalty.value(weights + step * moves)
         lower = value <= point.value + SUFFICIENT * step * start + rounding
         slope = probe.slope + squares[0] + step * squares[1]
+        if penalty.l1:
+            slope += penalty.l1 * float(np.vdot(np.sign(weights + step * moves), moves))
         flat = abs(slope) <= -FLATNESS * start or (step == LONGEST and slope < 0.0)
-        if lower and (penalty.l1 or flat or -start < rounding or trial > TRIALS // 4):
+        # Lengthening pays only once with L1, whose slope jumps.
+        settled = penalty.l1 and (kinked or trial or slope > 0.0)
+        if lower and (settled or flat or -start < rounding or trial > TRIALS // 4):
             return Step(objective.advance(point, direction, step), step, probe.change)
         if lower and slope < 0.0:
             low = step
@@ -74,7 +80,7 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
             high = step
         guess = step - slope / max(probe.curvature + squares[1], 1e-300)
         guess = min(guess, GROWTH * step, LONGEST)
-        if penalty.l1 or not low < guess < high:
+        if (penalty.l1 and not lower) or not low < guess < high:
             guess = (low + high) / 2.0 if low or lower else high / (2.0 + trial)
         step = guess
     return None

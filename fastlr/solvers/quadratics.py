@@ -44,7 +44,7 @@ class GramQuadratic:
         self.point, self.chosen, self.l1 = point, chosen, objective.penalty.l1
         self.sweeps = objective.loss.backend(coordinate.gram_sweeps)
         features, outputs = objective.loss.features, objective.loss.outputs
-        columns, places = np.unique(chosen // outputs, return_inverse=True)
+        columns, places = costs.columns_of(chosen, outputs)
         share = costs.sampled_share(objective.loss, len(columns)) if sampled else 1.0
         if 2 * len(columns) > features:  # Not worth a copy of the columns.
             hessian, places = objective.loss_hessian(share), chosen
@@ -53,9 +53,9 @@ class GramQuadratic:
             places = places * outputs + chosen % outputs
         # The intercepts are eliminated: they follow the weights to their best values.
         coupling, own = hessian[-outputs:, places], hessian[-outputs:, -outputs:]
-        inverse = np.linalg.pinv(own, rtol=1e-10, hermitian=True) * objective.intercept
+        inverse = _pseudo_inverse(own) * objective.intercept
         self.follow, self.offsets = -inverse @ coupling, -inverse @ point.gradient[-1]
-        self.hessian = hessian[np.ix_(places, places)]
+        self.hessian = hessian.take(places, 0).take(places, 1)
         entries = self.hessian.reshape(-1)[:: len(places) + 1]
         entries += JITTER * entries + objective.penalty.l2 + damping
         self.hessian += coupling.T @ self.follow
@@ -73,7 +73,8 @@ class GramQuadratic:
         active, self.solved = np.flatnonzero(self.weights), True
         if not len(active):
             return 0.0
-        weights, hessian = self.weights[active], self.hessian[np.ix_(active, active)]
+        weights, lines = self.weights[active], self.hessian.take(active, 0)
+        hessian = lines.take(active, 1)
         slopes = self.slopes[active] + self.l1 * np.sign(weights)
         _, move, failed = lapack.dposv(hessian, -slopes)
         slope, curvature = float(slopes @ move), float(move @ hessian @ move)
@@ -90,9 +91,9 @@ class GramQuadratic:
         moved[crossing[kinks == step]] = 0.0
         move = moved - weights
         gain = self.l1 * (np.abs(weights) - np.abs(moved)).sum()
-        gain -= move @ (self.slopes[active] + 0.5 * hessian @ move)
+        gain -= move @ (self.slopes[active] + 0.5 * (hessian @ move))
         self.weights[active] = moved
-        self.slopes += move @ self.hessian[active]
+        self.slopes += move @ lines
         return float(gain)
 
     def direction(self) -> FloatArray:
@@ -203,6 +204,12 @@ class ColumnQuadratic:
 
 
 Quadratic = GramQuadratic | ColumnQuadratic
+
+
+def _pseudo_inverse(matrix: FloatArray) -> FloatArray:
+    if len(matrix) == 1:
+        return 1.0 / matrix if matrix[0, 0] > 1e-300 else np.zeros((1, 1))
+    return np.linalg.pinv(matrix, rtol=1e-10, hermitian=True)
 
 
 def _direction(point: Point, chosen: IntArray, move: FloatArray, offsets: FloatArray) -> FloatArray:

@@ -11,6 +11,7 @@ from fastlr._small_products import small_product
 from fastlr.backends import Backend
 from fastlr.data.inputs import as_matrix, require_data
 from fastlr.data.matrix import FloatArray, IntArray, Matrix, outputs_of
+from fastlr.data.products import direct_product
 from fastlr.data.targets import as_labels, as_reals, codes_among, encode_labels
 from fastlr.data.weights import (
     as_table,
@@ -47,7 +48,7 @@ class Operations:
         >>> fastlr.matvec([[1, 2], [0, 1]], [10, 1])
         array([12.,  1.])
         """
-        if self.name == "cython" and (product := small_product(X, w, False)) is not None:
+        if (product := self._shortcut(X, w, False)) is not None:
             return product
         matrix = as_matrix(X, self.name)
         return _scores(matrix, as_table(w, matrix.shape[1]))
@@ -61,13 +62,20 @@ class Operations:
         >>> fastlr.rmatvec([[1, 2], [0, 1]], [10, 1])
         array([10., 21.])
         """
-        if self.name == "cython" and (product := small_product(X, r, True)) is not None:
+        if (product := self._shortcut(X, r, True)) is not None:
             return product
         matrix = as_matrix(X, self.name)
         scales = as_reals(r, "r", matrix.shape[0])
         if scales.ndim > 2:
             raise ValueError(f"r must be a vector or a matrix, but it has shape {scales.shape}")
         return matrix.transposed_times(scales)
+
+    def _shortcut(self, X: Any, vector: Any, transposed: bool) -> FloatArray | None:
+        if self.name == "cython" and (product := small_product(X, vector, transposed)) is not None:
+            return product
+        if not transposed and type(vector) is np.ndarray:
+            vector = vector.T
+        return direct_product(X, vector, transposed, self.name)
 
     def loss(self, X: Any, y: Any, w: Any, kind: str = "log_loss") -> float:
         """The mean loss over the rows.
