@@ -1,5 +1,6 @@
 """Write a file so that it is either the old one or the whole new one."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -7,6 +8,17 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def destination(path: PathLike) -> str:
+    """The file that `open` would write, with links followed.
+
+    `realpath` alone takes `data/` and `absent/../data` for the file `data`.
+    """
+    name = os.fsdecode(path)
+    if not (name and os.path.isdir(os.path.dirname(name) or os.curdir)):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    return os.path.realpath(name)
 
 
 @contextmanager
@@ -20,7 +32,7 @@ def replacing(path: PathLike, durable: bool = False) -> Iterator[BinaryIO]:
         with open(path, "wb") as device:
             yield device
         return
-    target = os.path.realpath(path)
+    target = destination(path)
     draft = os.path.join(os.path.dirname(target), f".fastlr-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

@@ -5,9 +5,11 @@ import math
 import os
 import stat
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn, TypeAlias
 
 import fastlr
+from fastlr.atomic import destination
 
 Options: TypeAlias = argparse.Namespace
 
@@ -58,8 +60,8 @@ def parse(arguments: Sequence[str] | None) -> Options:
     options = parser.parse_args(arguments)
     if options.verb == "train":
         _check_training(options)
-    elif options.verb != "inspect" and _is_same(1, options.file):
-        raise UsageError(f"refusing to write over the input {options.file}")
+    else:
+        _protect(1, [options.model, *([options.file] if "file" in options else [])])
     return options
 
 
@@ -82,8 +84,8 @@ def _add_training(add: Callable[..., object]) -> None:
 def _number(kind: type, lowest: float, highest: float = 1e100) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not lowest <= (value := kind(text)) <= highest:
-            bound = f"below {lowest:g}" if value < lowest else f"not within {highest:g}"
-            raise argparse.ArgumentTypeError(f"{text} is out of range: it is {bound}")
+            bound = f"at most {highest:g}" if value > highest else f"at least {lowest:g}"
+            raise argparse.ArgumentTypeError(f"{text} is out of range: it must be {bound}")
         return value
 
     number.__name__ = kind.__name__
@@ -107,6 +109,10 @@ def _check_training(options: Options) -> None:
             "--regression with --l1-ratio needs --online",
         ),
         (
+            options.online and options.l1_ratio and not options.alpha,
+            "--online has no penalty by default, so --l1-ratio needs --alpha",
+        ),
+        (
             inputs.count("-") > 1
             or ((options.epochs or 1) > 1 and any(map(_is_pipe, options.files))),
             "standard input, or a pipe, can be read only once; save it to a file",
@@ -122,22 +128,31 @@ def _check_training(options: Options) -> None:
     for path in inputs:
         if path != "-":
             os.stat(path)
+    _protect(1, inputs)
     for path in [options.output, *filter(None, [options.plot])]:
-        if any(_is_same(path, source) for source in inputs):
-            raise UsageError(f"refusing to write over the input {path}")
-        folder = os.path.dirname(os.path.realpath(path))
-        if os.path.isdir(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):
+        _protect(path, inputs)
+        if not _is_writable(path):
             raise UsageError(f"cannot write {path!r}; name a file in a folder that is writable")
+
+
+def _is_writable(path: str) -> bool:
+    """A device is written in place, and a file is replaced from its folder."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        return not os.path.isdir(path)
+    try:
+        return os.access(os.path.dirname(destination(path)), os.W_OK)
+    except FileNotFoundError:
+        return False
 
 
 def _is_pipe(source: str) -> bool:
     return source == "-" or stat.S_ISFIFO(os.stat(source).st_mode)
 
 
-def _is_same(output: str | int, source: str) -> bool:
-    """Whether an output is an input file, by any link or redirection."""
-    try:
-        status = os.stat(0 if source == "-" else source)
-        return stat.S_ISREG(status.st_mode) and os.path.samestat(os.stat(output), status)
-    except OSError:
-        return False
+def _protect(output: str | int, inputs: list[str]) -> None:
+    """Refuse an output that is an input file, by any link or redirection."""
+    for source in inputs:
+        with suppress(OSError):
+            status = os.stat(0 if source == "-" else source)
+            if stat.S_ISREG(status.st_mode) and os.path.samestat(os.stat(output), status):
+                raise UsageError(f"refusing to write over the input {source}")

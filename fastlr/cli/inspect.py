@@ -1,6 +1,5 @@
 """`fastlr inspect`."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -33,9 +32,7 @@ def run(options: Options) -> None:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    return value if isinstance(value, int | str | None) else " ".join(repr(value).split())
+    return value if isinstance(value, int | float | str | None) else " ".join(repr(value).split())
 
 
 def _largest(model: Model) -> dict[str, Any]:

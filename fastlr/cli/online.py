@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
 from fastlr.cli.training_files import TrainingFiles
 from fastlr.io.streams import on_terminal
@@ -31,6 +32,8 @@ def fit(files: TrainingFiles, options: Options) -> tuple[State, dict[str, Any]]:
     learner = Learner(Settings(**chosen), 0, np.zeros(0) if files.has_classes else None, seed=0)
     epochs = options.epochs or 1
     history = list(_learn(learner, files, epochs))
+    if files.changes < len(files.labels) < files.rows / 2:
+        terminal.warn("the rows are grouped by class, so the model favours the last; shuffle them")
     state = estimator_state(
         "SGDRegressor" if options.regression else "SGDClassifier",
         {**asdict(learner.settings), "grow": True},

@@ -1,6 +1,7 @@
 """Results go to standard output; notes and progress go to standard error."""
 
 import json
+import math
 import sys
 from typing import Any
 
@@ -18,9 +19,16 @@ def warn(message: str) -> None:
 def report(results: dict[str, Any], as_json: bool) -> None:
     """A line for each result, or one JSON object."""
     if as_json:
-        print(json.dumps(results, default=repr))
+        print(json.dumps(_strict(results), default=repr))
     else:
         print(*_lines(results, ""), sep="\n")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity or NaN, so they become text."""
+    if isinstance(value, dict):
+        return {name: _strict(item) for name, item in value.items()}
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _lines(results: dict[str, Any], indent: str) -> list[str]:

@@ -22,6 +22,8 @@ class TrainingFiles:
     ----------
     labels : dict
         Each class so far, and how a file first spelled it.
+    changes : int
+        How many rows of this pass were of another class than the row before.
     seen : ndarray of 0 and 1
         Whether each feature has occurred. It may be longer than `width`.
     size : int or None
@@ -41,20 +43,23 @@ class TrainingFiles:
         self.has_classes = not options.regression
         self.labels: dict[float, str] = {}
         self.seen = np.zeros(0, dtype=np.uint8)
-        self.rows = self.width = 0
+        self.rows = self.width = self.changes = 0
 
     def __iter__(self) -> Iterator[Block]:
         yield from self.blocks()
         self.require_enough()
 
     def blocks(self) -> Iterator[Block]:
-        self.rows = 0
+        self.rows = self.changes = 0
+        last = np.zeros(0)
         for reader in self.readers:
             for block in reader:
                 self.rows += len(block.labels)
                 self.width = max(self.width, block.width)
                 if self.has_classes:
                     self._add_labels(reader, block)
+                    self.changes += int(np.count_nonzero(np.diff(block.labels, prepend=last)))
+                    last = block.labels[-1:]
                 if self.width > len(self.seen):
                     self.seen.resize(self.width + self.width // 8, refcheck=False)
                 _libsvm.mark(self.seen, block.columns)

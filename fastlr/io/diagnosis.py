@@ -6,9 +6,9 @@ import re
 NUMBER = rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 # What a file is, if it begins with these bytes.
 SIGNATURES = {
-    b"\x1f\x8b": "compressed with gzip; give it a name that ends in .gz",
-    b"BZh": "compressed with bzip2; give it a name that ends in .bz2",
-    b"\xfd7zXZ": "compressed with xz; give it a name that ends in .xz",
+    b"\x1f\x8b": "compressed with gzip; decompress it, or pass a path that ends in .gz",
+    b"BZh": "compressed with bzip2; decompress it, or pass a path that ends in .bz2",
+    b"\xfd7zXZ": "compressed with xz; decompress it, or pass a path that ends in .xz",
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack or convert it",
     b"\x89FASTLR": "a fastlr model, not data",
     b"\xff\xfe": "UTF-16 text; save it as UTF-8",

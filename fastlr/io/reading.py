@@ -18,7 +18,15 @@ from fastlr.backends.threads import thread_count
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.sparse import SparseMatrix
 from fastlr.io.diagnosis import diagnose
-from fastlr.io.streams import Source, compressor, in_order, is_path, late_progress, name_of
+from fastlr.io.streams import (
+    Source,
+    compressor,
+    in_order,
+    is_path,
+    late_progress,
+    name_of,
+    require_source,
+)
 
 # Columns are 32-bit integers.
 FEATURE_LIMIT = 2**31 - 1
@@ -119,8 +127,7 @@ class Reader:
         span: tuple[int, int] | None = None,
         limit: str | None = None,
     ) -> None:
-        if not (is_path(source) or hasattr(source, "readline")):
-            raise TypeError(f"path must be a path or a file object, not {type(source).__name__}")
+        require_source(source, "readline")
         if n_features is None:
             n_features, limit = FEATURE_LIMIT, "the largest that fastlr reads"
         elif not isinstance(n_features, Integral) or not 0 < n_features <= FEATURE_LIMIT:

@@ -27,6 +27,11 @@ def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | bytes | os.PathLike)
 
 
+def require_source(source: object, method: str) -> None:
+    if not (is_path(source) or hasattr(source, method)):
+        raise TypeError(f"path must be a path or a file object, not {type(source).__name__}")
+
+
 def name_of(source: Any) -> str:
     name = source if is_path(source) else getattr(source, "name", None)
     return os.fsdecode(name) if name and is_path(name) else f"<{type(source).__name__}>"

@@ -15,7 +15,15 @@ from fastlr.data.inputs import as_matrix
 from fastlr.data.sparse import SparseMatrix
 from fastlr.data.targets import as_reals
 from fastlr.io.reading import FEATURE_LIMIT, Rows, index_base
-from fastlr.io.streams import Source, compressor, in_order, is_path, late_progress, name_of
+from fastlr.io.streams import (
+    Source,
+    compressor,
+    in_order,
+    is_path,
+    late_progress,
+    name_of,
+    require_source,
+)
 
 # Entries formatted at a time: about a megabyte of text, which stays in the cache.
 BLOCK_ENTRIES = 1 << 16
@@ -53,6 +61,7 @@ def dump_svmlight(
     1 1:0.1 3:2
     -1 2:1e-30
     """
+    require_source(path, "write")
     base, matrix = index_base(zero_based), as_matrix(X, n_jobs=n_jobs).checked()
     labels = as_reals(y, "y", matrix.shape[0])
     if labels.shape[1:] not in ((), (1,)):

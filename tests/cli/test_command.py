@@ -177,6 +177,9 @@ def test_a_terminal_shows_the_running_loss(run, monkeypatch):
         ("train softmax --test binary -o model --plot binary", 2, "write over"),
         ("train binary -o model --plot curve.txt", 2, ".png"),
         ("train binary -o nowhere/model", 2, "cannot write"),
+        ("train binary -o binary/", 2, "cannot write"),
+        ("train binary -o nowhere/../binary", 2, "cannot write"),
+        ("train binary -o model --online --l1-ratio 1", 2, "--alpha"),
         ("train binary -o model --test absent", 1, "absent: No such file"),
         ("train reals -o model", 1, "reals, line 1: the label"),
         ("train reals -o model --online", 1, "--regression"),
@@ -196,6 +199,29 @@ def test_a_failure_is_one_line_and_changes_no_file(run, command, status, message
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(command, status)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [("inspect model", "model"), ("predict model binary", "binary"), ("train reals -o m", "reals")],
+)
+def test_results_are_not_appended_to_an_input(run, command, output):
+    run("train binary -o model")
+    with open(output, "ab") as file:
+        arguments = [sys.executable, "-m", "fastlr", *command.split()]
+        done = subprocess.run(arguments, stdout=file, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, b"write over" in done.stderr) == (2, True)
+
+
+def test_json_holds_no_bare_infinity(run):
+    Path("apart").write_text("0 0:-1\n1 0:1\n")
+    assert run("train apart -o model -C inf --json", quiet=False)["gap"] == "inf"
+
+
+def test_a_stream_that_is_grouped_by_class_gets_a_warning(run):
+    order = TARGETS["softmax"].argsort()
+    fastlr.dump_svmlight(X[order], TARGETS["softmax"][order], "sorted")
+    assert "shuffle" in run("train sorted --online --epochs 2 -o model", quiet=False).err
 
 
 def test_a_closed_pipe_ends_it_quietly(run):

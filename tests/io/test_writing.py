@@ -57,3 +57,18 @@ def test_bad_input_leaves_the_old_file(tmp_path, X, y, message):
     with pytest.raises(ValueError, match=message):
         dump_svmlight(X, y, tmp_path / "data")
     assert ((tmp_path / "data").read_text(), os.listdir(tmp_path)) == ("old", ["data"])
+
+
+@pytest.mark.parametrize("name", ["old/", "absent/../old"])
+def test_a_path_that_open_refuses_replaces_nothing(tmp_path, name):
+    (tmp_path / "old").write_text("kept")
+    with pytest.raises(FileNotFoundError):
+        dump_svmlight([[1]], [1], f"{tmp_path}/{name}")
+    assert (tmp_path / "old").read_text() == "kept"
+
+
+def test_a_path_may_be_bytes_but_not_a_number(tmp_path):
+    dump_svmlight([[2]], [1], bytes(tmp_path / "new"))
+    assert (tmp_path / "new").read_text() == "1 0:2\n"
+    with pytest.raises(TypeError, match="a path or a file object"):
+        dump_svmlight([[2]], [1], 3)
