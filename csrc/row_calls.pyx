@@ -5,7 +5,7 @@ import numpy as np
 from fastlr._row import SparseVector, as_vector
 from fastlr.data.inputs import as_numbers, is_sparse
 from fastlr.data.weights import (
-    checked_weights, loss_of, refuse_label, require_finite, require_rate, store
+    checked_weights, loss_of, refuse_label, require_finite, require_lines, require_rate, store
 )
 from fastlr.kernels import one_row
 from fastlr.kernels.types import Csr
@@ -96,7 +96,7 @@ cdef object meet(Meeting* m, object x, object w, bint writes, bint compiled):
 cdef object gather(Meeting* m, object w, bint writes, bint compiled):
     cdef Py_ssize_t c
     cdef list line
-    if type(w) is not list:
+    if type(w) is not list or (len(<list>w) > 0 and cnp.PyArray_Check((<list>w)[0])):
         array = checked_weights(w, writes)
         require_width(&m.row, array.shape[array.ndim - 1])
         m.nested, m.outputs = array.ndim == 2, len(array) if array.ndim == 2 else 1
@@ -105,6 +105,8 @@ cdef object gather(Meeting* m, object w, bint writes, bint compiled):
         return copy
     m.nested = len(<list>w) > 0 and type((<list>w)[0]) is list
     m.outputs = len(<list>w) if m.nested else 1
+    if m.nested and writes:
+        require_lines(w)
     copy = None
     if not compiled or m.row.count * m.outputs > STACK_ENTRIES:
         copy = empty(m.row.count * m.outputs)

@@ -20,18 +20,38 @@ LOSSES = {"log_loss": LOG_LOSS, "squared_error": SQUARED_ERROR, "sigmoid_squared
 
 def checked_weights(w: Any, writes: bool) -> NDArray[Any]:
     """`w` as an array, in its own type. If `writes`, it must be possible to update `w`."""
-    if writes and isinstance(w, np.ndarray):
-        if w.dtype.kind != "f":
-            kind = "an integer" if w.dtype.kind in "iu" else "not a floating-point"
-            raise TypeError(f"w is {kind} array ({w.dtype}), so it cannot be updated; use float64")
-        if not w.flags.writeable:
-            raise ValueError("w is read-only, so it cannot be updated in place; pass a copy")
-    elif writes and not isinstance(w, list):
-        raise TypeError(f"w must be an array or a list to be updated, not a {type(w).__name__}")
+    if writes:
+        _require_writable(w, "w")
     array = as_numbers(w, "w")
     if array.ndim not in (1, 2):
         raise ValueError(f"w must be a vector or a (classes, features) matrix, not {array.shape}")
+    if writes and array.ndim == 2 and isinstance(w, list):
+        require_lines(w)
     return array
+
+
+def require_lines(w: list[Any]) -> None:
+    """Refuse a list of rows, one for each class, that cannot each be updated."""
+    for line in w:
+        if type(line) is not list:
+            _require_writable(line, "a row of w")
+    if len(set(map(id, w))) < len(w):
+        raise ValueError("w holds one row twice, as [row] * K does; give each class its own")
+
+
+def _require_writable(w: Any, name: str) -> None:
+    if isinstance(w, np.ndarray):
+        if w.dtype.kind != "f":
+            kind = "an integer" if w.dtype.kind in "iu" else "not a floating-point"
+            raise TypeError(
+                f"{name} is {kind} array ({w.dtype}), so it cannot be updated; use float64"
+            )
+        if not w.flags.writeable:
+            raise ValueError(f"{name} is read-only, so it cannot be updated in place; pass a copy")
+    elif not isinstance(w, list):
+        raise TypeError(
+            f"{name} must be an array or a list to be updated, not a {type(w).__name__}"
+        )
 
 
 def as_table(w: Any, width: int, writes: bool = False) -> FloatArray:

@@ -195,3 +195,20 @@ def test_show_config_names_the_backend(capsys):
 def test_the_compiled_docstrings_examples_run(module):
     failed, tried = doctest.testmod(module)
     assert tried > failed == 0
+
+
+@pytest.mark.parametrize(
+    "update",
+    [lambda w: fastlr.sgd_step({0: 1}, 1, w, 1.0), lambda w: fastlr.sgd_epoch([[1]], [1], w, 1.0)],
+)
+def test_a_list_of_rows_is_updated_or_refused_whole(update):
+    update(w := [np.zeros(1), np.zeros(1)])
+    assert_allclose(w, [[-0.5], [0.5]])
+    for w, message in [
+        ([[0.0]] * 2, "twice"),
+        ([np.zeros(1), np.zeros(1, int)], "integer"),
+        ([[0.0], (0.0,)], "tuple"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            update(w)
+        assert not np.any(w)
