@@ -1,14 +1,12 @@
 """One column of a data frame, as numbers or as categories."""
 
-from decimal import Decimal
-from numbers import Real
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.encoding import Level, as_level
+from fastlr.data.encoding import NUMBER_TYPES, Level, as_level
 
 Column: TypeAlias = nw.Series[Any]
 
@@ -36,7 +34,7 @@ def numbers(column: Column) -> NDArray[Any]:
         return array
     cells = np.where(column.is_null().to_numpy(), np.nan, array.astype(object))
     for row, cell in enumerate(cells):
-        if not isinstance(cell, Real | Decimal | np.bool_):
+        if not isinstance(cell, NUMBER_TYPES):
             raise ValueError(
                 f"column {column.name!r} of X must hold numbers, but has {cell!r} in row {row}"
             )

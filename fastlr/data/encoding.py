@@ -1,7 +1,10 @@
 """How the columns of a data frame become the columns of a matrix."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
 from functools import cached_property
 from itertools import accumulate
 from numbers import Real
@@ -12,6 +15,8 @@ from numpy.typing import NDArray
 
 # None is the level of a missing value.
 Level: TypeAlias = str | float | None
+# What a cell of a numeric column may be. The commonest come first, for speed.
+NUMBER_TYPES = (float, int, Real, Decimal, np.bool_)
 # How many names an error lists.
 LISTED_NAMES = 20
 
@@ -127,22 +132,23 @@ class Encoding:
     def names_cells(self, x: Any) -> bool:
         """Whether x is a row like a dict or a pandas Series, keyed by column and not by feature."""
         keys = x.keys() if hasattr(x, "keys") else ()
-        if not self.is_named:
-            return self.has_categories and set(keys) == set(self.columns)
-        return isinstance(next(iter(keys), None), str)
+        if self.is_named and not isinstance(first := next(iter(keys), None), tuple):
+            return isinstance(first, str)
+        return len(keys) == len(self.columns) and {*map(as_level, keys)} == {*self.columns}
 
     def row(self, cells: Mapping[Any, Any]) -> dict[int, float]:
         """One row given as {column name: cell}, as {matrix column: value}."""
+        cells = {as_level(name): cell for name, cell in cells.items()}
         self.require_columns(cells)
         row = {}
         for position, column in enumerate(self.columns):
-            cell = as_level(cells[column])
+            cell = cells[column]
             if self.levels[position] is not None:
-                row[self.place(position, cell)] = 1.0
-            elif isinstance(cell, Real) and abs(cell) != np.inf:
+                row[self.place(position, as_level(cell))] = 1.0
+            elif isinstance(cell, NUMBER_TYPES) and math.isfinite(cell):
                 row[self.starts[position]] = float(cell)
             else:
-                raise ValueError(f"column {column!r} is {cells[column]!r}; give a finite number")
+                raise ValueError(f"column {column!r} is {cell!r}; give a finite number")
         row.pop(-1, None)
         return row
 
@@ -162,8 +168,12 @@ class Encoding:
 
 def as_level(value: Any) -> Level:
     """A value that a model file can hold. Intervals, dates and the like go by their text."""
-    if isinstance(value, np.number | np.bool_ | np.str_):
-        value = value.item()
     if value is None or type(value) in (str, int, float, bool):
         return value if value == value else None
+    if isinstance(value, np.floating):
+        return as_level(float(value))
+    if isinstance(value, np.integer | np.bool_ | np.str_):
+        return as_level(value.item())
+    if isinstance(value, Enum) and isinstance(value, str | int):
+        return as_level(value.value)
     return None if type(value).__name__ in ("NAType", "NaTType") else str(value)

@@ -2,6 +2,8 @@
 
 from typing import Any, cast
 
+import numpy as np
+
 from fastlr.data.dense import DenseMatrix
 from fastlr.data.encoding import Encoding
 from fastlr.data.inputs import as_matrix, require_data
@@ -45,7 +47,7 @@ def encoded_matrix(
         from fastlr.data.frames import Table
 
         return Table(X, backend, n_jobs).encode(encoding)
-    if encoding and encoding.has_categories and getattr(X, "shape", ())[1:] != (encoding.width,):
+    if encoding and encoding.has_categories and np.shape(X)[1:] != (encoding.width,):
         raise ValueError(
             f"the model was fitted on a data frame with categorical columns, so X must be a frame "
             f"with the same columns, or a matrix of their {encoding.width} encoded features"
@@ -56,7 +58,7 @@ def encoded_matrix(
 def encoded_row(x: Any, encoding: Encoding | None) -> Any:
     """One row by feature number, if it came as a frame or as cells by column name."""
     if not is_frame(x):
-        return encoding.row(dict(x)) if encoding is not None and encoding.names_cells(x) else x
+        return encoding.row(x) if encoding is not None and encoding.names_cells(x) else x
     matrix = encoded_matrix(x, encoding)
     return (
         matrix.array if isinstance(matrix, DenseMatrix) else cast(SparseMatrix, matrix).to_scipy()

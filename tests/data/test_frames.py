@@ -1,3 +1,6 @@
+from decimal import Decimal
+from enum import Enum, IntEnum
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -103,6 +106,27 @@ def test_numbered_columns_go_by_their_numbers_or_else_by_position():
     assert encoding.feature_names is None
     for twin in (X[[2, 0, 1]], X.add_prefix("x"), X.set_axis([7, 5, 6], axis=1)):
         np.testing.assert_array_equal(dense(encoded_matrix(twin, encoding)), X)
+
+
+@pytest.mark.parametrize(
+    "names", [[2, 1, 0], [1, 2, 3], ["a", 1, 2], [("a", 1), ("a", 2), ("b", 1)]]
+)
+def test_a_row_goes_by_its_names_whatever_their_type(names):
+    X = pd.DataFrame([[1.0, 2, 3]], columns=names)
+    model = Model(np.array([1.0, 10, 100]), np.zeros(1), encoding=training_matrix(X)[1])
+    assert model.predict_one(X.iloc[0].to_dict()) == model.predict_one(X.iloc[0].iloc[::-1]) == 321
+
+
+def test_a_cell_counts_as_the_plain_value_that_it_equals():
+    model, cells = people_model(), {"age": 30, "job": "cook", "rich": 1, "town": "b"}
+    typed = {
+        "age": Decimal(30),
+        "job": Enum("Job", {"COOK": "cook"}, type=str).COOK,
+        "rich": IntEnum("Rich", "YES").YES,
+        "town": np.str_("b"),
+    }
+    assert model.predict_one(typed) == model.predict_one(cells)
+    assert model.predict_one(cells) == model.predict(ENCODED[:1].tolist())
 
 
 def test_a_sparse_frame_stays_sparse():
