@@ -8,9 +8,15 @@ from fastlr.backends.threads import serial_blas
 from fastlr.data.features import encoded_matrix
 from fastlr.data.inputs import require_data
 from fastlr.data.matrix import Matrix, outputs_of
-from fastlr.data.targets import as_labels, as_sample_weight, class_factors, codes_among
+from fastlr.data.targets import (
+    as_labels,
+    as_sample_weight,
+    class_factors,
+    class_totals,
+    codes_among,
+)
 from fastlr.inference.covariance import softmax_covariance, weighted_covariance
-from fastlr.inference.summary import Summary
+from fastlr.inference.summary import Summary, parameters_of
 from fastlr.model import Model, require_width
 from fastlr.objectives.logistic import log_loss
 from fastlr.objectives.squares import Squares
@@ -30,17 +36,17 @@ def summarise_least_squares(
     if others:
         raise ValueError("summary needs one alpha for all targets; fit the targets one at a time")
     rows = squares_of(_matrix(model, X, 1), y, sample_weight)
-    weights = model.weights.reshape(len(model.weights), -1)
-    if rows.y.shape[1] != weights.shape[1]:
-        raise ValueError(f"y has {rows.y.shape[1]} target(s), and the model has {weights.shape[1]}")
-    parameters = np.vstack([weights, np.resize(model.offsets, weights.shape[1])]).T.copy()
+    parameters = parameters_of(model)
+    if rows.y.shape[1] != len(parameters):
+        raise ValueError(f"y has {rows.y.shape[1]} target(s), and the model has {len(parameters)}")
     with serial_blas():
         covariance = weighted_covariance(rows.X, rows.row_weights, alpha, fit_intercept)
     sums = [Squares.exact_residual_sums(rows, *each) for each in enumerate(parameters)]
     squares, count = np.squeeze([it.rounded()[-1] for it in sums])[()], rows.row_weights.sum()
     used = float(covariance.rank)
     if alpha:
-        used = len(weights) + fit_intercept - alpha * float(np.square(covariance.root[:-1]).sum())
+        shrinkage = alpha * float(np.square(covariance.root[:-1]).sum())
+        used = len(model.weights) + fit_intercept - shrinkage
     spare = count - used if count > used else np.nan
     with np.errstate(divide="ignore"):
         likelihood = -count / 2 * (np.log(2 * np.pi * squares / count) + 1)
@@ -53,6 +59,8 @@ def summarise_least_squares(
         if alpha
         else "Errors assume independent noise of one variance."
     )
+    if count <= used and sample_weight is not None:
+        method += " A weight counts repeats of its row; scale these to sum to the number of rows."
     title = _title("Ridge regression" if alpha else "Least squares", count, likelihood)
     freedom = np.inf if alpha else spare
     return Summary(model, covariance, fit_intercept, likelihood, title, method, freedom, noise)
@@ -70,7 +78,7 @@ def summarise_logistic(
     assert classes is not None
     labels = codes_among(as_labels(y, matrix.shape[0]), classes)
     weights = as_sample_weight(sample_weight, matrix.shape[0])
-    totals = np.bincount(labels, weights, len(classes)).astype(np.float64)
+    totals = class_totals(labels, weights, len(classes))
     weights = weights * class_factors(settings.class_weight, classes, totals)[labels]
     l2, intercept = settings.penalty.l2, settings.fit_intercept
     with serial_blas():

@@ -58,8 +58,7 @@ class Summary:
 
     @cached_property
     def coef(self) -> FloatArray:
-        weights = self.model.weights.reshape(len(self.model.weights), -1)
-        rows = np.vstack([weights, np.resize(self.model.offsets, weights.shape[1])]).T
+        rows = parameters_of(self.model)
         if self.model.classes_ is not None and len(rows) > 1:
             rows = rows[1:] - rows[0]
         return (rows[0] if len(rows) == 1 else rows)[..., : len(self.names)]
@@ -175,6 +174,12 @@ class Summary:
 
     def _repr_html_(self) -> str:
         return self._table().html()
+
+
+def parameters_of(model: Model) -> FloatArray:
+    """A row for each output: its weights, and then its intercept."""
+    weights = model.weights.reshape(len(model.weights), -1)
+    return np.vstack([weights, np.resize(model.offsets, weights.shape[1])]).T.copy()
 
 
 def _log_odds_slopes(scores: FloatArray) -> FloatArray:

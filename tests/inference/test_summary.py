@@ -211,6 +211,12 @@ def test_no_spare_rows_give_no_errors():
     assert "on 0 degrees of freedom" in str(table)
 
 
+def test_weights_that_sum_to_one_are_explained():
+    X, y = sample()
+    shares = np.full(len(y), 1 / len(y))
+    assert "counts repeats" in LinearRegression().fit(X, y, shares).summary(X, y, shares).method
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_separating_column_gets_a_huge_error(classes):
     X, y = sample(classes)
