@@ -139,10 +139,15 @@ class Model:
         """Write the model to a file that `fastlr.load` reads, atomically."""
         write_model(path, estimator_state(None, {}, self))
 
-    def check(self) -> None:
-        """Raise if the parts do not fit together, as when they are set by hand."""
+    def check(self, finite: bool = False) -> None:
+        """Raise if the parts do not fit together, as when they are set by hand.
+
+        `finite` also reads every weight.
+        """
         if self._problem:
             raise ValueError(self._problem)
+        if finite and not (np.isfinite(self.weights).all() and np.isfinite(self.offsets).all()):
+            raise ValueError("coef_ and intercept_ must be finite")
 
     @cached_property
     def _problem(self) -> str | None:
@@ -156,6 +161,8 @@ class Model:
             return f"{given}, so intercept_ needs shape ({outputs},), not {self.offsets.shape}"
         if classes is None and self.probabilistic:
             return "classes_ is not set; a classifier needs it beside coef_"
+        if classes is not None and classes.shape == (1,):
+            return f"classes_ is only {classes.tolist()}; a finished model needs a second class"
         if classes is not None and classes.shape != (max(outputs, 2),):
             return f"{given}, so classes_ needs shape ({max(outputs, 2)},), not {classes.shape}"
         if self.encoding is not None and self.encoding.width != len(weights):
@@ -261,9 +268,7 @@ def write_model(path: PathLike, state: State) -> None:
 
 def _checked_model(state: State) -> Model:
     model = Model.from_state(state["model"])
-    model.check()
-    if not (np.isfinite(model.weights).all() and np.isfinite(model.offsets).all()):
-        raise ValueError("coef_ and intercept_ must be finite")
+    model.check(finite=True)
     return model
 
 

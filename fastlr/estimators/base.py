@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -145,7 +145,7 @@ class LinearModel(BaseEstimator):
     def load(cls, path: PathLike) -> Self:
         """The estimator that `save` or `fastlr train` wrote, able to go on training."""
         _, state = read_model(path)
-        if (name := state["estimator"]) != cls._saved_name():
+        if (name := state["estimator"]) != cls._saved_class().__name__:
             remedy = f"{name}.load or fastlr.load" if name else "fastlr.load"
             raise ValueError(
                 f"{path} holds a {name or 'Model'}, not a {cls.__name__}; use {remedy}"
@@ -153,7 +153,7 @@ class LinearModel(BaseEstimator):
         estimator = cls.__new__(cls)
         with model_file.blamed(path):
             if strays := [
-                *(name for name in state["settings"] if name not in cls._get_param_names()),
+                *(name for name in state["settings"] if name not in cls._saved_parameters()),
                 *(name for name in state["attributes"] if not _is_fitted_name(name)),
             ]:
                 raise ValueError(f"{cls.__name__} has no {strays[0]!r}")
@@ -161,10 +161,16 @@ class LinearModel(BaseEstimator):
         return estimator
 
     @classmethod
-    def _saved_name(cls) -> str:
-        """The name of this class, or of the one of ours that a user's class derives from."""
-        ours = (base for base in cls.__mro__ if base.__module__.startswith("fastlr."))
-        return next(ours).__name__
+    def _saved_class(cls) -> type:
+        """This class, or the one of ours that a user's class derives from."""
+        return next(base for base in cls.__mro__ if base.__module__.startswith("fastlr."))
+
+    @classmethod
+    @cache
+    def _saved_parameters(cls) -> dict[str, inspect.Parameter]:
+        """Those of both classes, as a user's constructor may hide some of ours."""
+        ours, own = (inspect.signature(each).parameters for each in (cls._saved_class(), cls))
+        return dict(sorted({**ours, **own}.items()))
 
     def _export_learner(self) -> State | None:
         """The raw state from which training goes on, as arrays and plain values."""
@@ -175,9 +181,9 @@ class LinearModel(BaseEstimator):
         raise ValueError(f"{type(self).__name__} has no SGD state")
 
     def _state(self) -> State:
-        own, names = vars(self), self._get_param_names()
+        own, names = vars(self), self._saved_parameters()
         return estimator_state(
-            self._saved_name(),
+            self._saved_class().__name__,
             {name: own[name] for name in names if name in own},
             self._fitted() if self.__sklearn_is_fitted__() else None,
             {name: value for name, value in own.items() if _is_fitted_name(name)},
@@ -186,7 +192,7 @@ class LinearModel(BaseEstimator):
 
     def _restore(self, state: State) -> None:
         # Parameters that came after the state was written take their defaults.
-        parameters = inspect.signature(type(self)).parameters.values()
+        parameters = self._saved_parameters().values()
         defaults = {
             each.name: each.default for each in parameters if each.default is not each.empty
         }
@@ -216,7 +222,11 @@ class LinearModel(BaseEstimator):
             )
         if is_sparse(y):
             raise ValueError("y is sparse; pass it as a dense array")
-        y = as_target(y)
+        given, y = y, as_target(y)
+        if isinstance(given, list | tuple) and y.dtype.kind == "U" and y.ndim == 1:
+            # NumPy would make a class "nan" of a missing label among strings.
+            is_text = all(issubclass(kind, str) for kind in set(map(type, given)))
+            y = y if is_text else np.array(given, dtype=object)
         if y.ndim == 2 and y.shape[1] == 1 and not several:
             message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=3)

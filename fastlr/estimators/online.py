@@ -145,17 +145,25 @@ class OnlineModel(LinearModel):
                 f"This {type(self).__name__} is not fitted yet, so learn_one does not know its "
                 "shape; pass grow=True, or call fit or partial_fit first"
             )
+        if self._learner is None and self.__sklearn_is_fitted__():
+            x = encoded_row(x, self._given.encoding)
         if not is_frame(x):
-            width = None
-            if not self.grow:
-                width = self._learner.descent.width if self._learner else len(self._model.weights)
+            width = self._fixed_width()
             row = as_vector(x, width)
             arrays = row.values, row.indices, [0, len(row)]
             x = scipy.sparse.csr_array(arrays, (1, width or max(1, row.size)))
         learner = self._learn_batch(x, [y], None, None)
         if load_backend(self.backend).name == "cython":
             labels = learner.labels(getattr(self, "class_weight", None), self.grow)
-            self._stepper = Stepper(learner.descent, labels, self.grow)
+            self._stepper = Stepper(learner.descent, labels, learner.widens(self.grow))
+
+    def _fixed_width(self) -> int | None:
+        """The number of features, unless more may arrive."""
+        if learner := self._learner:
+            return None if learner.widens(self.grow) else learner.descent.width
+        if not self.__sklearn_is_fitted__() or (self.grow and self._given.encoding is None):
+            return None
+        return len(self._given.weights)
 
     def _learn_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Learner:
         began, settings, y = time.perf_counter(), self._settings(), self._target(y)
@@ -183,7 +191,7 @@ class OnlineModel(LinearModel):
     def _scores_of(self, learner: Learner, x: Any, as_probabilities: bool) -> FloatArray:
         stepper = self._stepper
         if stepper is None:  # With no labels, it only scores.
-            stepper = self._stepper = Stepper(learner.descent, {}, self.grow)
+            stepper = self._stepper = Stepper(learner.descent, {}, learner.widens(self.grow))
         if learner.encoding is not None:
             x = encoded_row(x, learner.encoding)
         return stepper.scores(x, as_probabilities)

@@ -1,5 +1,6 @@
 """A model that learns from one batch or one row at a time, and can grow as they come."""
 
+from collections.abc import Set
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from fastlr.data.targets import (
     as_reals,
     as_sample_weight,
     class_factors,
+    class_totals,
     codes_among,
     encode_labels,
 )
@@ -81,23 +83,24 @@ class Learner:
     @classmethod
     def starting_at(cls, settings: Settings, model: Model, seed: int | None = None) -> Self:
         """A new learner whose coefficients are the model's."""
-        model.check()
+        model.check(finite=True)
         if model.classes_ is not None and (model.classes_[1:] <= model.classes_[:-1]).any():
             raise ValueError(f"classes_ is {model.classes_.tolist()}; training needs it sorted")
         learner = cls(settings, 0, model.classes_, seed, model.encoding)
         weights = model.weights if model.weights.ndim == 2 else model.weights[:, None]
         if weights.shape[1] != learner.descent.outputs:
             raise ValueError(f"coef_ has {weights.shape[1]} rows, not {learner.descent.outputs}")
-        if not (np.isfinite(weights).all() and np.isfinite(model.offsets).all()):
-            raise ValueError("coef_ and intercept_ must be finite")
         learner.descent = Descent.starting_at(settings.rule(), weights, model.offsets)
         return learner
 
     def adopt(self, settings: Settings) -> None:
         """Go on under these settings; from the coefficients alone, if the raw state cannot."""
-        rule = settings.rule()
+        rule, old = settings.rule(), self.descent.rule
         _outputs(settings, self.classes)
-        if not self.descent.suits(rule):
+        # Adaptive steps apply the penalty as the weights are read, so a new one would move them.
+        if not self.descent.suits(rule) or (
+            old.adaptive and (old.l1, old.l2) != (rule.l1, rule.l2)
+        ):
             self.descent = Descent.starting_at(rule, *self.descent.coefficients(load_backend()))
         self.settings, self.descent.rule, self.snapshot = settings, rule, None
 
@@ -134,6 +137,10 @@ class Learner:
     def ordered(self, rows: IntArray, shuffle: bool) -> IntArray:
         return self.generator.permutation(rows) if shuffle else rows
 
+    def widens(self, grow: bool) -> bool:
+        """Whether new features may arrive. A frame's columns are fixed by its encoding."""
+        return grow and self.encoding is None
+
     def prepare(
         self,
         X: Matrix,
@@ -145,7 +152,7 @@ class Learner:
     ) -> tuple[FloatArray, FloatArray | None]:
         """The targets and weights of a batch. Only when all is checked does the model grow."""
         (rows, width), self.snapshot = X.shape, None
-        if not grow:
+        if not self.widens(grow):
             require_width(width, self.descent.width)
         weights = None if sample_weight is None else as_sample_weight(sample_weight, rows, True)
         if self.classes is None:
@@ -165,7 +172,9 @@ class Learner:
             )
         codes = codes_among(labels, classes)
         if class_weight is not None:
-            totals = np.bincount(codes, weights, len(classes)).astype(np.float64)
+            totals = class_totals(
+                codes, np.ones(rows) if weights is None else weights, len(classes)
+            )
             factors = _factors(class_weight, classes, totals, grow)[codes]
             weights = factors if weights is None else factors * weights
         _outputs(self.settings, classes)
@@ -205,7 +214,8 @@ class Learner:
 
 def distinct(labels: Any) -> NDArray[Any]:
     """The sorted classes among these labels."""
-    return encode_labels(as_labels(labels, len(labels)))[0]
+    listed = list(labels) if isinstance(labels, Set) else labels
+    return encode_labels(as_labels(listed, len(listed)))[0]
 
 
 def merged(classes: NDArray[Any], present: NDArray[Any]) -> NDArray[Any]:

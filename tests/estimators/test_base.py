@@ -151,3 +151,20 @@ def test_public_tables_fit_as_a_pipeline_does(data_folder, file, options, target
     )
     found = fastlr.LogisticRegression().fit(X, y).predict_proba(X)
     np.testing.assert_allclose(found, pipeline.fit(X, y).predict_proba(X), atol=1e-3)
+
+
+def test_a_subclass_with_its_own_parameters_is_saved(tmp_path):
+    class Scaled(fastlr.Ridge):
+        def __init__(self, scale=1):
+            super().__init__(alpha=10 * scale)
+            self.scale = scale
+
+    Scaled(2).fit(FRAME, Y).save(tmp_path / "model")
+    again = Scaled.load(tmp_path / "model").fit(FRAME, Y)
+    assert (again.scale, again.alpha) == (2, 20)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "SGDClassifier"])
+def test_a_missing_label_in_a_list_of_strings_is_not_a_class(name):
+    with pytest.raises(ValueError, match="nan in row 1"):
+        getattr(fastlr, name)().fit(np.eye(3), ["a", np.nan, "b"])

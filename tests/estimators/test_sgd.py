@@ -321,6 +321,44 @@ def test_frames_stream_by_batch_and_by_row():
     assert model.predict_one({"size": 2, "colour": "blue"}) == 1
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize(
+    "widen", [lambda m: m.partial_fit(np.ones((1, 3)), [0]), lambda m: m.learn_one({2: 1.0}, 0)]
+)
+def test_after_a_frame_only_the_classes_grow(widen, by_hand):
+    frame = pd.DataFrame({"a": [1.0, 0], "b": [0, 1.0]})
+    model = SGDClassifier(grow=True).fit(frame, [0, 1])
+    if by_hand:
+        model.coef_ = 2 * model.coef_
+    for _ in range(2):
+        with pytest.raises(ValueError, match="2 features"):
+            widen(model)
+        model.learn_one({"a": 1, "b": 1}, 2)
+    assert model.predict_proba(frame).shape == (2, 3)
+
+
+def test_coefficients_set_by_hand_go_on_from_named_cells():
+    model = SGDRegressor().fit(pd.DataFrame({"colour": ["red", "blue"]}), [0, 1])
+    model.coef_ = [0, 0]
+    assert model.learn_one({"colour": "red"}, 9).coef_[1] > 0
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize(("before", "after"), [(0.03, 1e-5), (1e-5, 0.03)])
+def test_a_new_penalty_acts_only_on_later_steps(penalty, before, after):
+    model = estimator(2, penalty=penalty, alpha=before).fit(*problem(2))
+    coef = model.coef_
+    assert_allclose(
+        model.set_params(alpha=after).learn_one({}, 0).coef_, coef, rtol=0.05, atol=0.05
+    )
+
+
+def test_classes_may_be_a_set_and_one_is_too_few_to_save(tmp_path):
+    assert SGDClassifier().partial_fit([[1]], ["b"], {"b", "a"}).classes_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="second class"):
+        SGDClassifier(grow=True).learn_one({0: 1}, "a").save(tmp_path / "model")
+
+
 def test_sample_weight_is_routed():
     (X, y), weights, split = problem(0), np.arange(60.0), [(np.arange(40), np.arange(40, 60))]
     with sklearn.config_context(enable_metadata_routing=True):
