@@ -51,6 +51,8 @@ if not TYPE_CHECKING:  # A type checker would take a computed list for an empty 
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("jit", "reference"):
+        return importlib.import_module(f"fastlr.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastlr' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)

@@ -13,9 +13,10 @@ from fastlr import _single, model_file
 from fastlr.atomic import PathLike
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import encoded_matrix, encoded_row
-from fastlr.data.inputs import contiguous, is_sparse
+from fastlr.data.inputs import as_matrix, contiguous, is_sparse
 from fastlr.data.lazy import is_lazy, map_rows
-from fastlr.data.matrix import FloatArray, Matrix, outputs_of
+from fastlr.data.matrix import FloatArray, outputs_of
+from fastlr.data.products import direct_product
 from fastlr.kernels import links
 from fastlr.model_file import State
 
@@ -86,7 +87,7 @@ class Model:
             scores = _single.scores(X, self.weights, self.offsets)
             scores = scores[None] if self.weights.ndim == 2 else scores
         else:
-            scores = self._matrix(X).times(self.weights, self.offsets)
+            scores = self._scores(X)
         return scores[:, 0] if self.classes_ is not None and scores.shape[1:] == (1,) else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -190,8 +191,8 @@ class Model:
         self._require_probabilities()
         if is_lazy(X):
             return self._lazily(partial(Model._linked, link=link), X)
-        matrix, outputs = self._matrix(X), outputs_of(self.weights)
-        scores = matrix.times(self.weights, self.offsets)
+        scores, outputs = self._scores(X), outputs_of(self.weights)
+        matrix = as_matrix(scores.reshape(-1, outputs), self.backend, self.n_jobs)
         result = np.empty((len(scores), max(outputs, 2)))
         run = matrix.backend(link)
         matrix.each_row_range(
@@ -203,11 +204,15 @@ class Model:
         """The model is copied, because training may go on before Dask gets to the rows."""
         return map_rows(partial(method, replace(deepcopy(self), n_jobs=self.n_jobs or 1)), X)
 
-    def _matrix(self, X: Any) -> Matrix:
+    def _scores(self, X: Any) -> FloatArray:
         self.check()
-        matrix = encoded_matrix(X, self.encoding, self.backend, self.n_jobs)
+        run = self.backend, self.n_jobs
+        if is_sparse(X) and (product := direct_product(X, self.weights, False, *run)) is not None:
+            product += self.offsets
+            return product
+        matrix = encoded_matrix(X, self.encoding, *run)
         require_width(matrix.shape[1], len(self.weights))
-        return matrix
+        return matrix.times(self.weights, self.offsets)
 
     def state(self) -> State:
         """The model as arrays and plain values, for its file or its pickle."""

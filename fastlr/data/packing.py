@@ -18,6 +18,8 @@ from fastlr.kernels import layouts
 # A column is moved if its mean is this many times its spread. Hessians lose the square of the
 # ratio in precision, and moving a column costs a copy of the matrix.
 OFFSET_RATIO = 10.0
+# The same for SGD, whose epochs grow with the square of the ratio.
+CENTRED_RATIO = 2.0
 # Rows that are looked at to see whether any column might have an offset.
 SAMPLED_ROWS = 32
 # With this many columns for each entry, sorting the entries is quicker than marking the columns.
@@ -69,8 +71,7 @@ def without_offsets(
     """
     if not _may_have_offsets(X, weights):
         return None
-    mean_squares = (X.transposed_times(weights) / np.sqrt(weights.sum())) ** 2
-    columns = np.flatnonzero(mean_squares / OFFSET_RATIO**2 > squares - mean_squares)
+    columns = _offset_columns(X, weights, squares, OFFSET_RATIO)
     if len(columns) < (1 if intercept else 2) or not (intercept or rotate):
         return None
     columns, block, rebuild = _full_columns(X, columns)
@@ -105,6 +106,38 @@ def without_offsets(
     block -= np.outer(block @ normal, normal)
     block[:, largest] -= length
     return Change(rebuild(block), X.shape[1], reflected, reflected)
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    X: Matrix
+    columns: IntArray
+    means: FloatArray
+    # The largest magnitude in each of those columns, as it was and as it is.
+    sizes: tuple[FloatArray, FloatArray]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def centred(X: Matrix, weights: FloatArray) -> Centring | None:
+    """Subtract its mean from each column that varies, has no zeros, and lies far from zero."""
+    if not _may_have_offsets(X, weights):
+        return None
+    columns = _offset_columns(X, weights, X.squares(weights), CENTRED_RATIO)
+    columns, block, rebuild = _full_columns(X, columns)
+    counted = block if weights.all() else block[weights > 0.0]
+    lows, highs = counted.min(axis=0), counted.max(axis=0)
+    moved = (lows < highs) & block.all(axis=0)
+    if not moved.any():
+        return None
+    means = moved * (weights @ block / weights.sum())
+    block -= means
+    before, after = (np.maximum(highs - origin, origin - lows)[moved] for origin in (0.0, means))
+    return Centring(rebuild(block), columns[moved], means[moved], (before, after))
+
+
+def _offset_columns(X: Matrix, weights: FloatArray, squares: FloatArray, ratio: float) -> IntArray:
+    mean_squares = (X.transposed_times(weights) / np.sqrt(weights.sum())) ** 2
+    return np.flatnonzero(mean_squares / ratio**2 > squares - mean_squares)
 
 
 def _may_have_offsets(X: Matrix, weights: FloatArray) -> bool:

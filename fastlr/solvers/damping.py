@@ -34,7 +34,7 @@ class Damping:
         curvature = min(point.value / loss.class_weights().sum(), 0.25)
         jitter = JITTER * curvature * loss.column_squares()[chosen // loss.outputs]
         held = 0.5 * float((self.at(point, chosen) + jitter) @ moves**2)
-        short = step.length == 1.0 and step.change < LONGEST_MOVE
+        short = step.length >= 1.0 and step.change < LONGEST_MOVE
         eased = self.caution / EASING if short else self.caution * EASING
         self.caution = min(max(eased, LEAST_CAUTION), 1.0)
         return held

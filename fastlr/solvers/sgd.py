@@ -18,6 +18,7 @@ from fastlr.data.memory import require_model_fits
 from fastlr.data.weights import LOSSES
 from fastlr.kernels import sgd, sgd_adaptive, sgd_state, slopes
 from fastlr.kernels.sgd_state import SCALE, STEPS, TOTAL_WEIGHT, Rule, State
+from fastlr.objectives.penalty import shrunk
 
 PENALTIES = ("l2", "l1", "elasticnet", None)
 # The adaptive schedules' stride and prior. In one pass, long steps leave noise that no later epoch
@@ -199,6 +200,25 @@ class Descent:
         mixed.bias = np.concatenate([self.bias[:old] @ mixing, self.bias[old:]])
         mixed.bias_sums, mixed.clock = self.bias_sums @ mixing, self.clock.copy()
         return mixed
+
+    def shift_columns(
+        self, columns: IntArray, shifts: FloatArray, sizes: FloatArray, backend: Backend
+    ) -> None:
+        """Keep the scores when `shifts` are taken from these columns. For adaptive steps.
+
+        Their step sizes are made to suit their new largest values, `sizes`.
+        """
+        outputs, lines = self.outputs, self.table[columns]
+        numerators, stiffness, seen = np.split(lines, [outputs, outputs + 1], axis=1)
+        ridge = self.rule.l2 * self.steps + sgd_state.TINY
+        excess = shrunk(numerators, self.rule.l1 * self.steps)
+        weights, new = excess / (stiffness + ridge), np.where(seen > 0.0, sizes[:, None], 0.0)
+        stiffness *= np.divide(new, seen, out=np.ones_like(seen), where=seen > 0.0) ** 2
+        numerators[:], seen[:] = (numerators - excess) + weights * (stiffness + ridge), new
+        self.table[columns] = lines
+        self.bias[:outputs] += shifts @ weights * self.bias[outputs]
+        if averaged := self.clock[sgd_state.AVERAGED_STEPS]:
+            self.bias_sums += shifts @ self.coefficients(backend)[0][columns] * averaged
 
     def run(
         self,

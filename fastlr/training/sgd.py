@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
+from fastlr.data.packing import centred
 from fastlr.progress import progress
 from fastlr.solvers.sgd import Diverged, take_slopes
 from fastlr.training.online import Learner
@@ -37,11 +38,28 @@ class Epochs:
 def run_epochs(
     learner: Learner, X: Matrix, targets: FloatArray, weights: FloatArray | None, epochs: Epochs
 ) -> tuple[list[dict[str, Any]], bool]:
-    """Train in place. Returns a record of each epoch, and whether `tol` ended them."""
+    """Train in place. Returns a record of each epoch, and whether `tol` ended them.
+
+    Adaptive steps work on centred columns, where an intercept can absorb the means.
+    """
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
+    descent, centring = learner.descent, None
+    if descent.rule.adaptive and descent.rule.fit_intercept:
+        centring = centred(X, np.ones(len(targets)) if weights is None else weights)
+    if centring is None:
+        return _epochs(learner, X, targets, weights, epochs)
+    descent.shift_columns(centring.columns, centring.means, centring.sizes[1], X.backend)
+    result = _epochs(learner, centring.X, targets, weights, epochs)
+    descent.shift_columns(centring.columns, -centring.means, centring.sizes[0], X.backend)
+    return result
+
+
+def _epochs(
+    learner: Learner, X: Matrix, targets: FloatArray, weights: FloatArray | None, epochs: Epochs
+) -> tuple[list[dict[str, Any]], bool]:
     began, descent = time.perf_counter(), learner.descent
     rows = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
-    if not len(rows):
-        raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
     if epochs.early_stopping:
         rows, held = _split(learner, rows, targets, epochs.validation_fraction)
         validation = X.take_rows(held), targets[held], None if weights is None else weights[held]

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Set
 from typing import Any, TypeVar
 
 import numpy as np
@@ -184,7 +185,9 @@ class Operations:
         if classes is None:
             columns, codes = encode_labels(given)
         else:
-            columns = as_labels(classes, len(classes))
+            columns = as_labels(
+                sorted(classes) if isinstance(classes, Set) else classes, len(classes)
+            )
             if len(set(columns.tolist())) < len(columns):
                 raise ValueError(f"classes is {columns.tolist()}, which names a class twice")
             codes = codes_among(given, columns)

@@ -400,3 +400,18 @@ def test_five_default_epochs_beat_scikit_learns_whole_fit():
     assert log_loss(y[2000:], ours.predict_proba(X[2000:])) < log_loss(
         y[2000:], theirs.predict_proba(X[2000:])
     )
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+@pytest.mark.parametrize("offset", [3, 100, 1.7e9])
+@pytest.mark.parametrize("settings", [{}, {"average": True}, {"penalty": "l1"}])
+def test_a_columns_offset_changes_only_the_intercept(form, offset, settings):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y, moved = X @ [1, 2, 3, 4], form(X + np.array([offset, -offset, offset, 0]))
+    model = estimator(0, warm_start=True, **settings).fit(moved, y)
+    assert_allclose(model.coef_, [1, 2, 3, 4], atol=0.1)
+    assert model.score(moved, y) > 0.995
+    assert model.fit(moved, y).score(moved, y) > 0.995
+    assert model.partial_fit(moved, y).score(moved, y) > 0.995
+    labels = np.digitize(y, [-2, 2])
+    assert estimator(3, **settings).fit(moved, labels).score(moved, labels) > 0.9

@@ -36,7 +36,9 @@ def test_log1p_is_within_three_units_of_rounding():
 def test_binary_terms_keep_their_relative_accuracy_in_the_tails(sign, backend):
     scores = np.r_[0.0, -1e300, 1e300, np.linspace(-700, 700, 999), np.linspace(-3, 3, 999)]
     found, weights = np.empty((3, len(scores))), np.full(len(scores), 2 * sign)
-    load_backend(backend)(logistic.binary_terms)(0, len(scores), scores, weights, *found)
+    fill = load_backend(backend)(logistic.binary_terms)
+    found[0] = [fill(row, row + 1, scores, weights, *found[1:]) for row in range(len(scores))]
+    assert fill(3, 900, scores, weights, *found[1:]) == pytest.approx(found[0, 3:900].sum())
     margins = sign * scores
     expected = -log_expit(margins), -sign * expit(-margins), expit(margins) * expit(-margins)
     assert_allclose(found / 2, expected, rtol=2e-15)
@@ -45,9 +47,10 @@ def test_binary_terms_keep_their_relative_accuracy_in_the_tails(sign, backend):
 def test_softmax_of_two_classes_is_the_binary_loss(backend):
     margins = np.linspace(-600, 600, 401)
     scores, rows = np.c_[np.full(401, 1e3), 1e3 + margins], len(margins)
-    losses, residuals, chances = np.empty(rows), np.empty((rows, 2)), np.empty((rows, 2))
+    residuals, chances = np.empty((2, rows, 2))
     given = scores, 2, np.ones(rows, dtype=np.int64), np.ones(rows)
-    load_backend(backend)(logistic.softmax_terms)(0, rows, *given, losses, residuals, chances)
+    fill = load_backend(backend)(logistic.softmax_terms)
+    losses = [fill(row, row + 1, *given, residuals, chances) for row in range(rows)]
     assert_allclose(losses, -log_expit(margins), rtol=1e-14)
     assert_allclose(residuals, np.c_[expit(-margins), -expit(-margins)], rtol=1e-14)
     assert_allclose(chances[:, 1], expit(margins), rtol=1e-14)

@@ -103,6 +103,31 @@ def test_every_layout_gives_the_same_products_and_steps(values, indices):
     assert_allclose(fastlr.sgd_epoch(X, SIGNS, np.zeros(7), 0.1), expected)
 
 
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sp.csc_array, sp.coo_array])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (6, 1), (7, 5), (900, 50)])
+def test_products_in_every_layout_are_right_and_name_a_nan(form, shape):
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=shape)
+    for tail in [(), (1,), (3,)]:
+        w, r = rng.normal(size=(*tail, shape[1])), rng.normal(size=(shape[0], *tail))
+        assert_allclose(fastlr.matvec(form(dense), w), dense @ w.T, strict=True)
+        assert_allclose(fastlr.rmatvec(form(dense), r), dense.T @ r, strict=True)
+    dense[-1, 0] = np.nan
+    for product, length in [(fastlr.matvec, shape[1]), (fastlr.rmatvec, shape[0])]:
+        with pytest.raises(ValueError, match=f"NaN in row {shape[0] - 1}, column 0"):
+            product(form(dense), np.zeros(length))
+
+
+@pytest.mark.parametrize("index", [-1, 3, 2**31 - 1])
+@pytest.mark.parametrize(("form", "rows"), [(sp.csc_array, "indices"), (sp.coo_array, "row")])
+def test_a_row_out_of_range_is_named(form, rows, index):
+    X, model = form(np.eye(3)), fastlr.Model(np.ones(3), np.zeros(1))
+    getattr(X, rows)[2] = index
+    for product in (fastlr.matvec, fastlr.rmatvec, lambda X, _: model.predict(X)):
+        with pytest.raises(ValueError, match=f"row index {index}"):
+            product(X, np.ones(3))
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_products_match_the_reference_and_name_what_is_wrong(ops, transposed):
     X, v = sp.csr_array(A), np.linspace(-1, 1, A.shape[not transposed])
