@@ -30,7 +30,8 @@ from fastlr.objectives.blocks import Block, BlockLoss
 from fastlr.objectives.logistic import log_loss
 from fastlr.objectives.squares import Squares
 from fastlr.solvers.averaging import averaged_fits
-from fastlr.solvers.squares.choose import prepared
+from fastlr.solvers.squares.choose import SMALLEST_SPREAD, prepared
+from fastlr.solvers.squares.factor import Design
 from fastlr.training.least_squares import SquaresSettings, squares_of
 from fastlr.training.logistic import WORKSPACE, Problem, Settings, present_classes
 
@@ -101,9 +102,10 @@ def problem_on(X: Any, y: Any, settings: Settings, sample_weight: Any) -> Iterat
         # Dropping unused columns and taking out large offsets is the same as for least squares.
         design, columns = prepared(rows, settings.fit_intercept)
         require_model_fits(len(columns), outputs, WORKSPACE)
-        backend, squares = load_backend(settings.backend), design.scatter.bulk[: len(columns)]
+        origin, squares = _without_residue(design)
+        backend = load_backend(settings.backend)
         loss = BlockLoss(blocks.mapped(_block, count), backend, squares, outputs)
-        change = _change(width, columns, design.origin)
+        change = _change(width, columns, origin)
         yield Problem(loss, tally.classes, present, (change,), guess=partial(averaged_fits, blocks))
 
 
@@ -120,6 +122,20 @@ def _opened(X: Any, y: Any, sample_weight: Any) -> Iterator[Blocks]:
 def _running(settings: Settings | SquaresSettings) -> tuple[str, int]:
     """Dask has a task on each of its threads already."""
     return load_backend(settings.backend).name, settings.n_jobs or 1
+
+
+def _without_residue(design: Design) -> tuple[FloatArray, FloatArray]:
+    """The columns' origin and sums of squares, once any constant column is exactly zero.
+
+    Moving one to its mean leaves the mean's rounding error, which would get an enormous weight.
+    """
+    origin, scatter, width = design.origin, design.scatter, len(design.origin)
+    flat = scatter.squares[:width] < SMALLEST_SPREAD * scatter.bulk[:width]
+    residue = np.where(flat, (origin + scatter.mean[:width]) - origin, 0.0)
+    if residue.any():
+        rows = design.rows.mapped(Squares.reduced, np.arange(width), residue)
+        scatter = rows.total(Squares.scatter, False)
+    return origin + residue, scatter.bulk[:width]
 
 
 def _change(width: int, columns: IntArray, origin: FloatArray) -> Change:
