@@ -47,8 +47,10 @@ class Part:
         return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Dask's own frames would give back arrays that are not aligned.
-        return _unpickled, (pickle.dumps(self.blocks, 5),)
+        # Dask may spill a part that a task is changing.
+        with self.lock:
+            # Dask's own frames would give back arrays that are not aligned.
+            return _unpickled, (pickle.dumps(self.blocks, 5),)
 
 
 class Blocks:
