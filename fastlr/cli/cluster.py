@@ -55,8 +55,9 @@ def read_on_workers(files: TrainingFiles, options: Namespace) -> Iterator[tuple[
     from fastlr.data.blocks import Blocks
 
     try:
+        _require_scheduler(options.scheduler)
         client = Client(options.scheduler, timeout=CONNECT_TIMEOUT)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise ConnectionError(
             f"cannot reach a Dask scheduler at {options.scheduler}: {error}"
         ) from None
@@ -71,6 +72,24 @@ def read_on_workers(files: TrainingFiles, options: Namespace) -> Iterator[tuple[
             files.seen, files.width = census.seen, len(census.seen)
             files.require_enough()
             yield blocks.mapped(_piece, files.width), None
+
+
+def _require_scheduler(address: str) -> None:
+    """Client's own timeout does not cover a port that is open but silent."""
+    import asyncio  # Slow to import, and seldom needed.
+
+    from distributed import Security, rpc
+
+    async def kind() -> str:
+        async with rpc(address, connection_args=Security().get_connection_args("client")) as server:
+            return str((await server.identity())["type"])
+
+    try:
+        found = asyncio.run(asyncio.wait_for(kind(), CONNECT_TIMEOUT))
+    except TimeoutError:
+        raise TimeoutError(f"no answer in {CONNECT_TIMEOUT} seconds") from None
+    if found != "Scheduler":
+        raise ValueError(f"that is the address of a {found}")
 
 
 def _spans(files: TrainingFiles, threads: int) -> Iterator[tuple[str, tuple[int, int] | None]]:

@@ -3,9 +3,11 @@
 import gzip
 import logging
 import os
+import pickle
 import socket
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import dask
 import dask.array as da
@@ -116,6 +118,15 @@ def test_offsets_unused_columns_weightless_classes_and_warm_starts(form):
     assert_allclose(model.fit(uneven(form(X)), y).predict_proba(X), expected, atol=1e-6)
     model.set_params(class_weight=None).fit(X, y)
     assert model.fit(uneven(form(X)), y).n_iter_ == 1
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_constant_columns_get_no_weight_with_no_penalty(classes, form):
+    X, y = sample(classes)
+    X, weights = np.c_[X, np.tile([0.1, 0.7, 2020.3], (len(X), 1))], np.arange(len(y)) % 4 / 3
+    expected = parameters(LogisticRegression(C=np.inf).fit(X, y, weights))
+    model = LogisticRegression(C=np.inf).fit(uneven(form(X)), y, weights)
+    assert_allclose(parameters(model), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("factored", [True, False])
@@ -291,6 +302,17 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
     eventually(lambda: victim not in client.nthreads() and len(client.nthreads()) == 2)
 
 
+def test_a_part_is_not_spilled_while_a_task_changes_it():
+    part = blocks.Part([["old", "old"]])
+    with ThreadPoolExecutor(1) as pool:
+        with part.lock:
+            part.blocks[0][0] = "new"
+            spilled = pool.submit(pickle.dumps, part)
+            wait([spilled], 0.1)
+            part.blocks[0][1] = "new"
+        assert pickle.loads(spilled.result()).blocks == [["new", "new"]]
+
+
 def test_ctrl_c_frees_the_cluster_while_its_traceback_lives(client, monkeypatch):
     X, y = sample()
     model, scheduler = LogisticRegression(), client.cluster.scheduler
@@ -394,12 +416,16 @@ def test_the_command_names_a_bad_file(text, message, cluster, tmp_path, capsys):
     assert not (tmp_path / "model").exists()
 
 
-def test_an_unreachable_scheduler_is_named(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize("fault", ["closed", "silent", "no port", "a worker"])
+def test_an_unreachable_scheduler_is_named(fault, cluster, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(cli_cluster, "CONNECT_TIMEOUT", 0.3)
     (tmp_path / "data.svm").write_text("1 0:1\n0 1:1\n")
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
+        if fault == "silent":
+            held.listen()
+        others = {"no port": "127.0.0.1:x", "a worker": min(cluster.nthreads())}
+        address = others.get(fault, f"tcp://127.0.0.1:{held.getsockname()[1]}")
         arguments = tmp_path / "data.svm", "-o", tmp_path / "model", "--scheduler", address
         status, error = train(capsys, *arguments)
         assert status == 1
