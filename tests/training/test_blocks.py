@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
 from bench import datasets
-from bench.clusters import local_cluster, rounds
+from bench.clusters import in_blocks, local_cluster, rounds
 from fastlr import LinearRegression, LogisticRegression, Ridge, cli
 from fastlr.cli import cluster as cli_cluster
 from fastlr.data import blocks
@@ -369,7 +369,9 @@ def test_public_data_reaches_the_optimum(name, C, data_folder, monkeypatch):
     best = objective(LogisticRegression(C=C, tol=1e-8).fit(X, y), X, y)
     order = np.argsort(y, kind="stable")
     record = rounds(monkeypatch)
-    model = LogisticRegression(C=C, tol=1e-6).fit(uneven(X[order]), y[order])
+    # Few blocks, as each adds a model-sized vector to every round.
+    lazy = in_blocks(X[order], [0, len(y) // 3])
+    model = LogisticRegression(C=C, tol=1e-6).fit(lazy, y[order])
     assert objective(model, X, y) == pytest.approx(best, rel=1e-6)
     assert len(record) <= 8 + 15 * model.n_iter_[0]
 
