@@ -1,6 +1,7 @@
 """LogisticRegression on two worker processes, beside dask-ml and our own fit in memory.
 
-The blocks are on the workers before the clock starts. Everyone must come within GAP of the optimum.
+The blocks are on the workers before the clock starts. We must come within GAP of the optimum.
+dask-ml gets the iterations that it needs for that on a sample, and its gap is shown.
 """
 
 from bisect import bisect_left
@@ -118,7 +119,7 @@ def test_beside_dask_ml(measure, client, dense, penalty, contestant):
         model, target = peer(solver, fewest_iterations(solver, X, y, **settings), **settings), None
     with client.as_current():
         work = f"dense 500,000 x 100, {penalty}"
-        measure(work, contestant, model.fit, *held, target=target, rounds=3 if target else 2)
+        measure(work, contestant, model.fit, *held, target=target, rounds=3)
     gap = objective(model, X, y, settings["C"]) / best(penalty) - 1
     measure.note(gap=f"{gap:.1e}")
     assert gap <= GAP or contestant != OURS
