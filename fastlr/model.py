@@ -13,8 +13,8 @@ from fastlr import _single, model_file
 from fastlr.atomic import PathLike
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import encoded_matrix, encoded_row
-from fastlr.data.inputs import as_matrix, contiguous, is_sparse
-from fastlr.data.lazy import is_lazy, map_rows
+from fastlr.data.inputs import as_matrix, contiguous, is_lazy, is_sparse
+from fastlr.data.lazy import map_rows
 from fastlr.data.matrix import FloatArray, outputs_of
 from fastlr.data.products import direct_product
 from fastlr.kernels import links

@@ -30,7 +30,10 @@ class Table:
     def __init__(self, X: Any, backend: str | None, n_jobs: int | None) -> None:
         frame = nw.from_native(X)
         if not isinstance(frame, nw.DataFrame):
-            raise TypeError(f"X is a lazy {type(X).__name__}; collect or compute it first")
+            raise TypeError(
+                f"X is a lazy {type(X).__name__}; collect or compute it first, or to fit on a "
+                "cluster pass X.to_dask_array()"
+            )
         self.frame: Frame = frame
         self.backend, self.n_jobs = backend, n_jobs
         # A pandas frame of plain numbers skips the schema, which takes microseconds a column.

@@ -19,10 +19,20 @@ def is_sparse(X: Any) -> bool:
     return module is not None and bool(module.issparse(X))
 
 
+def is_lazy(array: Any) -> bool:
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(array, module.Array)
+
+
 def as_matrix(X: Any, backend: str | None = None, n_jobs: int | None = None) -> Matrix:
     """Check X's type, shape and row pointers. `Matrix.checked` checks its entries."""
     runner, threads = load_backend(backend), thread_count(n_jobs)
     if not is_sparse(X):
+        if is_lazy(X):
+            raise TypeError(
+                "X is a Dask array, but this needs its rows in memory: pass X.compute(). "
+                "LogisticRegression, LinearRegression and Ridge can fit it as it is"
+            )
         array = as_numbers(X, "X")
         return DenseMatrix(shape_of(array), runner, threads, array)
     shape = shape_of(X)
@@ -46,8 +56,7 @@ def contiguous(array: NDArray[Any]) -> NDArray[Any]:
 
 def as_numbers(source: Any, name: str) -> NDArray[Any]:
     """An array of real numbers, in the type that it has."""
-    if "numpy.ma" in sys.modules and np.ma.is_masked(source):
-        raise ValueError(f"{name} has masked values; remove or impute them")
+    require_unmasked(source, name)
     array = np.asarray(source)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers")
@@ -59,6 +68,11 @@ def as_numbers(source: Any, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold numbers, not {array.dtype}")
     return array
+
+
+def require_unmasked(source: Any, name: str) -> None:
+    if "numpy.ma" in sys.modules and np.ma.is_masked(source):
+        raise ValueError(f"{name} has masked values; remove or impute them")
 
 
 def require_data(X: Matrix) -> None:

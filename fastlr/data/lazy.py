@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr.data.inputs import shape_of
+from fastlr.data.inputs import is_lazy, require_unmasked, shape_of
 
 
 class Piece(NamedTuple):
@@ -17,11 +17,6 @@ class Piece(NamedTuple):
     X: Any
     y: Any
     sample_weight: Any
-
-
-def is_lazy(array: Any) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(array, module.Array)
 
 
 def is_distributed(X: Any) -> bool:
@@ -34,6 +29,7 @@ def as_target(y: Any) -> Any:
     """y as an array, without computing it if it is Dask's."""
     if hasattr(type(y), "to_dask_array"):
         return y.to_dask_array()
+    require_unmasked(y, "y")
     return y if is_lazy(y) else np.asarray(y)
 
 

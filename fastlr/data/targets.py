@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.inputs import as_numbers, contiguous, is_sparse
+from fastlr.data.inputs import as_numbers, contiguous, is_sparse, require_unmasked
 from fastlr.data.matrix import FloatArray, IntArray
 
 # Integer labels within this span are counted in a table, which is quicker than sorting them.
@@ -26,6 +26,7 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
     """A vector of class labels, in their own type."""
     if is_sparse(y):
         raise ValueError("y is sparse; pass one label for each row")
+    require_unmasked(y, "y")
     labels = np.asarray(y)
     _require_rows(labels, "y", rows)
     if labels.ndim != 1:

@@ -86,6 +86,9 @@ def _truncated_step(objective: Objective, point: Point, goal: Goal) -> FloatArra
     direction = np.zeros_like(point.gradient)
     for count, partial in enumerate(islice(steps, MOST_STEPS), 1):
         direction, residual, decrease, last = partial
+        # The objective cannot fall below zero, so the model has left the region where it holds.
+        if decrease > point.value:
+            break
         near = decrease < allowed * (1.0 if objective.penalty else MARGIN)
         if count * last <= (TIGHT if near else LOOSE) * decrease:
             break

@@ -168,3 +168,9 @@ def test_a_subclass_with_its_own_parameters_is_saved(tmp_path):
 def test_a_missing_label_in_a_list_of_strings_is_not_a_class(name):
     with pytest.raises(ValueError, match="nan in row 1"):
         getattr(fastlr, name)().fit(np.eye(3), ["a", np.nan, "b"])
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "Ridge", "SGDClassifier", "SGDRegressor"])
+def test_masked_targets_are_refused(name):
+    with pytest.raises(ValueError, match="y has masked values"):
+        getattr(fastlr, name)().fit(np.eye(3), np.ma.masked_equal([0, 1, 2], 2))

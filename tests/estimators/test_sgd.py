@@ -313,7 +313,7 @@ def test_ctrl_c_leaves_no_half_fitted_model():
 
 
 def test_frames_stream_by_batch_and_by_row():
-    frame = pd.DataFrame({"size": [1.0, 2, 3, 4], "colour": ["red", "blue", "red", "blue"]})
+    frame = pd.DataFrame({"size": [-1.0, 2, -3, 4], "colour": ["red", "blue", "red", "blue"]})
     y = [0, 1, 0, 1]
     model = SGDClassifier(shuffle=False).partial_fit(frame[:2], y[:2], [0, 1])
     model.learn_one(frame[2:3], 0).learn_one({"size": 4, "colour": "blue"}, 1)

@@ -433,3 +433,10 @@ def test_an_unreachable_scheduler_is_named(fault, cluster, tmp_path, capsys, mon
         assert status == 1
         assert f"cannot reach a Dask scheduler at {address}" in error
         assert train(capsys, *arguments, "--online")[0] == 2
+
+
+def test_what_needs_rows_in_memory_does_not_fetch_them_unasked():
+    X, y = da.ones((20, 2), chunks=(5, 2)), np.arange(20) % 2
+    for call in (fastlr.SGDClassifier().fit, fastlr.LogisticRegressionCV().fit, fastlr.rmatvec):
+        with pytest.raises(TypeError, match=r"X.compute\(\)"):
+            call(X, y)
