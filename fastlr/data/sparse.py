@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
-from fastlr.kernels import checks, products
+from fastlr.kernels import checks, layouts, products
 from fastlr.kernels.types import Csr
 
 # Stands for the values of a matrix whose stored entries are all 1, so that none is read.
@@ -128,14 +128,19 @@ class SparseMatrix(Matrix):
         return half + half.T
 
     def take_rows(self, rows: IntArray) -> Self:
-        return self._take(rows, slice(None))
+        taken = self._holding(self.to_scipy()[rows])
+        return replace(taken, values=ONES) if self.values.dtype == bool else taken
 
     def take_columns(self, columns: IntArray) -> Self:
-        return self._take(slice(None), columns)
-
-    def _take(self, rows: IntArray | slice, columns: IntArray | slice) -> Self:
-        taken = self._holding(self.to_scipy()[rows, columns])
-        return replace(taken, values=ONES) if self.values.dtype == bool else taken
+        numbers = np.full(self.shape[1], -1, dtype=np.int32)
+        numbers[columns] = np.arange(len(columns), dtype=np.int32)
+        lengths = replace(self, values=ONES).times((numbers >= 0).astype(np.float64))
+        starts, valued = np.append(0, lengths.astype(np.int64).cumsum()), self.values.dtype != bool
+        values, kept = np.empty(starts[-1] * valued), np.empty(starts[-1], dtype=np.int32)
+        select, csr = self.backend(layouts.select_columns), self.csr
+        self.each_range(lambda a, b: select(csr, a, b, numbers, starts, valued, values, kept))
+        shape, stored = (self.shape[0], len(columns)), values if valued else ONES
+        return replace(self, shape=shape, values=stored, columns=kept, starts=starts)
 
     def in_order(self, order: IntArray, cost: int = 1) -> Iterator[tuple[Csr, IntArray, IntArray]]:
         return ((self.csr, rows, rows) for rows in self.slices(order, cost))

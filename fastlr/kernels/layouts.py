@@ -53,3 +53,27 @@ def renumber(X: Csr, first: int, last: int, numbers: Int32s, columns: Int32Vecto
     """Write the new number of each entry's column."""
     for k in range(X.starts[first], X.starts[last]):
         columns[k] = numbers[X.columns[k]]
+
+
+@entry
+def select_columns(
+    X: Csr,
+    first: int,
+    last: int,
+    numbers: Int32s,
+    starts: Ints,
+    valued: bool,
+    values: Vector,
+    columns: Int32Vector,
+) -> None:
+    """Copy the entries whose columns' new `numbers` are not negative. `starts` has counted them."""
+    for row in range(first, last):
+        k, place = index(X.starts[row]), index(starts[row])
+        # Every entry is written, and the next overwrites it unless it is kept. So no branch.
+        while place < starts[row + 1]:
+            number = numbers[X.columns[k]]
+            columns[place] = number
+            if valued:
+                values[place] = value_at(X.values, k)
+            place += 1 if number >= 0 else 0
+            k += 1

@@ -32,9 +32,10 @@ from fastlr.solvers.quadratics import ColumnQuadratic, GramQuadratic, Quadratic
 # The working set takes on this many new weights, or as many as it has, whichever is more.
 NEWCOMERS = 2000
 # A model is minimised until rounds x the last gain is below this share of the whole gain.
-ROUGHNESS = 0.3
+ROUGHNESS = 0.15
 MOST_ROUNDS = 200
-# The steps on frequent columns begin when an iteration gains less than this many times the goal.
+# The steps on frequent columns begin when an iteration gains less than the goal; or than this many
+# times the goal, while they gain more than the sweeps do.
 NEAR = 30.0
 # They also begin after this many sweeps on one model, and grow with them.
 SLOW = 40
@@ -46,7 +47,7 @@ def proximal_newton(
     objective: Objective, start: FloatArray, goal: Goal, seed: int
 ) -> Iterator[Iterate]:
     loss, point, stalls = objective.loss, objective.at(start), Stalls()
-    rng, sweeps, sampled = np.random.default_rng(seed), 0, True
+    rng, sweeps, sampled, creeping = np.random.default_rng(seed), 0, True, False
     target, estimate, damping = goal.gap, np.inf, Damping(objective)
     while not stalls:
         chosen, complete = _working_set(objective, point)
@@ -58,11 +59,11 @@ def proximal_newton(
             sweeps += rounds
             step, gain = _take(objective, point, quadratic)
             estimate = decrease + gain + 2.0 * sweeps * last
-            if decrease < NEAR * allowed or rounds > SLOW:
+            if decrease < (NEAR if creeping else 1.0) * allowed or rounds > SLOW:
                 support = np.flatnonzero(step.point.parameters[:-1])
                 frequent = costs.most_frequent(objective, support, max(4.0, rounds / 4.0))
                 step, gain = _gram_step(objective, step.point, frequent, damping, sampled)
-                estimate += gain
+                estimate, creeping = estimate + gain, gain > 2.0 * decrease
         elif not isinstance(loss, LogLoss) and not costs.gram_travels(loss, chosen):
             step, estimate = _orthant_step(objective, point, chosen, damping, NEAR * allowed)
         else:
