@@ -39,6 +39,9 @@ MOST_ROUNDS = 200
 NEAR = 30.0
 # They also begin after this many sweeps on one model, and grow with them.
 SLOW = 40
+# Newton steps on a Hessian should each gain less than this share of the last. Where they do not,
+# many more may follow, so the estimate is multiplied. A lengthened step casts doubt too.
+BRISK, DOUBT = 0.2, 10.0
 # The estimate of the gap counts only if the damping held back less than this share of it.
 HELD_BACK = 0.15
 
@@ -51,7 +54,7 @@ def proximal_newton(
     target, estimate, damping = goal.gap, np.inf, Damping(objective)
     while not stalls:
         chosen, complete = _working_set(objective, point)
-        before, earlier, allowed = point, estimate, target * point.value
+        before, earlier, allowed, doubt = point, estimate, target * point.value, 1.0
         if isinstance(loss, LogLoss) and not costs.prefers_gram(loss, chosen):
             quadratic = ColumnQuadratic(objective, point, chosen, damping.at(point, chosen), rng)
             enough = 0.0 if objective.penalty.l2 else allowed
@@ -69,14 +72,16 @@ def proximal_newton(
         else:
             step, estimate = _gram_step(objective, point, chosen, damping, sampled)
             # A sampled Hessian serves until it slows the last steps.
-            sampled &= not ROUGHNESS * earlier < estimate < 1e-3 * point.value
+            slow = estimate > BRISK * earlier
+            sampled &= not (slow and estimate < 1e-3 * point.value)
+            doubt = max(step.length**2, DOUBT if slow else 1.0)
         held = damping.after(point, chosen, step)
         point = step.point
         stalls.note(before, point)
         gap = objective.gap(point, goal.gap)
         free = held <= HELD_BACK * max(estimate, GAP_FLOOR * point.value)
         if complete and free and not objective.penalty.l2:
-            gap = relative(float(estimate), point.value)
+            gap = relative(float(doubt * estimate), point.value)
         change = step.change if costs.is_small(loss) else None
         yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap, change))
         target = min(target, gap / 10.0) if gap <= goal.gap else target

@@ -586,3 +586,16 @@ def test_ctrl_c_ends_a_long_fit_and_leaves_the_earlier_model(l1_ratio):
     # Processor time, so that a busy machine cannot fail the test.
     assert time.process_time() - began < 1.0
     assert_array_equal(parameters(model), before)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_l1_does_not_stop_while_softmax_gains_steadily(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 40)) + 3 * rng.normal(size=(1500, 1))
+    scores = X @ rng.normal(size=(40, 5))
+    scores = 4 * scores / scores.std(axis=0) + 1.5 * np.arange(5)
+    y, settings = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1), {"C": 150, "l1_ratio": 1}
+    truth = Truth(X, y, **settings)
+    best = truth.value(fit(X, y, **settings))
+    for tol in (1e-2, 1e-3, 1e-4):
+        assert truth.value(fit(X, y, tol=tol, **settings)) <= best * (1 + tol)
