@@ -65,7 +65,7 @@ peers: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi examples/*.pyx
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi examples/*.pyx
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
