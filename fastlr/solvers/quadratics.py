@@ -209,7 +209,7 @@ Quadratic = GramQuadratic | ColumnQuadratic
 def _pseudo_inverse(matrix: FloatArray) -> FloatArray:
     if len(matrix) == 1:
         return 1.0 / matrix if matrix[0, 0] > 1e-300 else np.zeros((1, 1))
-    return np.linalg.pinv(matrix, rtol=1e-10, hermitian=True)
+    return np.asarray(np.linalg.pinv(matrix, rtol=1e-10, hermitian=True), dtype=np.float64)
 
 
 def _direction(point: Point, chosen: IntArray, move: FloatArray, offsets: FloatArray) -> FloatArray:
