@@ -36,9 +36,9 @@ class Solution:
     history: list[dict[str, Any]]
 
 
-def plan(objective: Objective, name: str = "auto") -> list[str]:
+def plan(objective: Objective, name: str = "auto", precise: bool = False) -> list[str]:
     """The solvers to try, in order. Each starts where the one before it stalled."""
-    estimates = _estimates(objective)
+    estimates = _estimates(objective, precise)
     if name == "auto":
         name = min(estimates, key=estimates.__getitem__)
     elif name not in estimates:
@@ -54,7 +54,7 @@ def plan(objective: Objective, name: str = "auto") -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _estimates(objective: Objective) -> dict[str, float]:
+def _estimates(objective: Objective, precise: bool) -> dict[str, float]:
     """The cost of a typical fit by each solver that suits the objective."""
     loss, penalty = objective.loss, objective.penalty
     if penalty.l1:
@@ -62,7 +62,7 @@ def _estimates(objective: Objective) -> dict[str, float]:
     estimates = {"cg": costs.cg_fit(objective) * (1 if penalty else 10)}
     if costs.gram_fits(loss):
         step = costs.gradient(loss) + costs.hessian(loss)
-        estimates["cholesky"] = 0.0 if costs.is_small(loss) else 5 * step
+        estimates["cholesky"] = 0.0 if costs.is_small(loss, precise) else 5 * step
         estimates["quasi-newton"] = costs.quasi_newton_fit(loss)[0] + (0 if penalty else 2 * step)
     if penalty and isinstance(loss, LogLoss):
         # If it stalls, it still halves the work of the solver that takes over.
@@ -84,7 +84,7 @@ def minimise(
     last = Iterate(start, np.inf, np.inf)
 
     def iterates() -> Iterator[tuple[str, Iterate]]:
-        for name in plan(objective, solver):
+        for name in plan(objective, solver, goal.coordinate_step is not None):
             first = last.parameters.copy()
             # Only the dual solver can end above where it began.
             if last.prove and not objective.at(first).value < objective.at(start).value:

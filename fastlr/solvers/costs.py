@@ -40,9 +40,9 @@ def hessian(
     return pairs * (loss.rows * (share * row + 5) + CALL) + side**2 * (10 + BLAS_COST * side / 6)
 
 
-def is_small(loss: Loss) -> bool:
-    """Whether exact Newton steps take only a fraction of a millisecond."""
-    return hessian(loss) < 12 * CALL
+def is_small(loss: Loss, precise: bool = False) -> bool:
+    """Whether exact Newton steps cost too little to matter. `precise` fits allow them more."""
+    return hessian(loss) < (50 if precise else 12) * CALL
 
 
 def sampled_share(loss: Loss, columns: int | None = None) -> float:
