@@ -34,10 +34,8 @@ class TrainingFiles:
         self, options: Options, verbose: bool | None, span: tuple[int, int] | None = None
     ) -> None:
         limit = "the command's limit on a model's size; number the features more densely"
-        self.readers = [
-            Reader(source(path), MODEL_LIMIT, True, options.threads, verbose, span, limit)
-            for path in options.files
-        ]
+        settings = MODEL_LIMIT, True, options.threads, verbose, span, limit, options.online
+        self.readers = [Reader(source(path), *settings) for path in options.files]
         sizes = [reader.size for reader in self.readers]
         self.size = sum(filter(None, sizes)) if all(sizes) else None
         self.has_classes = not options.regression

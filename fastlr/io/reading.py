@@ -110,6 +110,8 @@ class Reader:
         tile the file give each line once, and errors still count lines from the top of the file.
     limit : str, optional
         Why there may be only `n_features` features, for the error.
+    busy : bool
+        Whether the caller needs one of the threads for its own work on the blocks.
 
     Attributes
     ----------
@@ -126,6 +128,7 @@ class Reader:
         verbose: bool | None = False,
         span: tuple[int, int] | None = None,
         limit: str | None = None,
+        busy: bool = False,
     ) -> None:
         require_source(source, "readline")
         if n_features is None:
@@ -143,7 +146,7 @@ class Reader:
             if self.module or not is_path(source):
                 raise ValueError(f"{self.name} must be an uncompressed path to be read in parts")
             self.size = self.stored = max(0, min(span[1], self.stored) - span[0])
-        self._begin = self._lines = 0
+        self.busy, self._begin, self._lines = busy, 0, 0
 
     def __iter__(self) -> Generator[Block, None, None]:
         self._lines = 0
@@ -155,7 +158,7 @@ class Reader:
                 file = stack.enter_context(self.module.open(raw))
             bar = late_progress(self.verbose, self.name, self.stored or None, "B")
             reach, done = stack.enter_context(bar), 0
-            blocks = in_order(self._parse, self._texts(file), self.threads)
+            blocks = in_order(self._parse, self._texts(file), self.threads, self.busy)
             for block, bad in stack.enter_context(closing(blocks)):
                 if bad >= 0:
                     raise self.error(block, bad, self._fault(block.text, bad))

@@ -44,15 +44,18 @@ def compressor(path: PathLike) -> Any:
 
 
 def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, busy: bool = False
 ) -> Generator[Result, None, None]:
-    """`map` on threads of its own, which run a few items ahead of the caller."""
+    """`map` on threads of its own, which run a few items ahead of the caller.
+
+    A `busy` caller counts as one of the threads.
+    """
     items = iter(items)
     first = list(islice(items, 2))
     if threads == 1 or len(first) < 2:
         yield from map(work, chain(first, items))
         return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastlr-io")
+    pool = ThreadPoolExecutor(threads - busy, thread_name_prefix="fastlr-io")
     pending: deque[Future[Result]] = deque(pool.submit(work, item) for item in first)
     del first
     try:

@@ -209,7 +209,9 @@ class Learner:
             mixing[0, places] = (-half, half)[: len(places)]
         else:  # A lone class was learnt as the first of two.
             mixing[0, 0] = -1.0 if places.any() else 1.0
-        self.descent, self.classes = self.descent.remix(mixing), classes
+        if mixing.shape != (1, 1) or mixing[0, 0] != 1.0:
+            self.descent = self.descent.remix(mixing)
+        self.classes = classes
 
 
 def distinct(labels: Any) -> NDArray[Any]:

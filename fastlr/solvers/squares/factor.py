@@ -29,6 +29,9 @@ SMALLEST_PIVOT = 1e-11
 LARGEST_ERROR = 1e-3
 # Null vectors checked in one pass; each takes a number a row.
 CHECKED_VECTORS = 32
+# Products spent on showing full rank without a second factorisation, and the squared length that
+# shows it. A null vector is missed with a chance of about the root of that.
+PROBES, VANISHED = 12, 1e-20
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +125,12 @@ class Design:
 
     def rank(self, factor: Factor, alpha: float) -> int:
         """Under a penalty, this is the rank that the scatter matrix shows, to half the digits."""
-        # The test is that the penalty is under half of H's least eigenvalue.
-        if alpha * np.vdot(factor.root, factor.root) < 0.5:
-            return len(factor.basic)
+        # alpha H^-1 leaves a null vector as it is. If it shrinks a random one away, there is none.
+        probe = np.random.default_rng(0).normal(size=len(factor.basic)) if alpha else np.zeros(0)
+        for _ in range(PROBES):
+            if probe @ probe < VANISHED:
+                return len(factor.basic)
+            probe = alpha * (factor.root @ (probe @ factor.root))
         return len(self._scaled_cholesky(0.0)[0])
 
     def _scaled_cholesky(self, alpha: float) -> tuple[FloatArray, IntArray]:
