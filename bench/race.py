@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -26,6 +27,8 @@ NEAR = 1e-4
 TOLERANCES = 10.0 ** -np.arange(0, 10.5, 0.5)
 # A peer is dropped when one run takes this many times the best peer's time, or this many seconds.
 PATIENCE, TIME_LIMIT = 1.5, 60.0
+# Or when it is this far from the optimum after half the best peer's time.
+FAR = 100 * NEAR
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ SYNTHETIC = [
 ]
 
 
-def contest(pipe, prepare, path, problem, optimum, tolerances):
+def contest(pipe, prepare, path, problem, optimum, tolerances, fastest):
     """In a process of its own: send (seconds, distance) for each run, then None."""
     warnings.simplefilter("ignore")
     X, y = pickle.loads(path.read_bytes())
@@ -92,25 +95,31 @@ def contest(pipe, prepare, path, problem, optimum, tolerances):
         pipe.send((seconds, distance))
         return seconds, distance
 
-    for tol in tolerances if run else ():
-        seconds, distance = timed(tol)
+    waiting, skipped = list(tolerances) if run else [], None
+    while waiting:
+        seconds, distance = timed(tol := waiting.pop(0))
         if distance <= NEAR:
-            for _ in range(int(np.clip(2 / seconds, 1, 20))):
+            if skipped and timed(skipped)[1] <= NEAR:
+                tol = skipped
+            for _ in range(int(np.clip(2 / seconds, seconds < fastest, 20))):
                 timed(tol)
             break
+        if distance > FAR and seconds > fastest / 2:
+            break
+        skipped = waiting.pop(0) if distance > FAR and len(waiting) > 2 else None
     pipe.send(None)
 
 
-def runs_of(prepare, path, problem, optimum, tolerances, limit):
+def runs_of(prepare, path, problem, optimum, tolerances, fastest=np.inf):
     """The (seconds, distance) of a contestant's runs, until one is too slow or it crashes."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["sklearn.linear_model"])
     ours, theirs = context.Pipe()
-    arguments = theirs, prepare, path, problem, optimum, tolerances
+    arguments = theirs, prepare, path, problem, optimum, tolerances, fastest
     process = context.Process(target=contest, args=arguments, daemon=True)
     process.start()
     theirs.close()
-    runs, message = [], "stop"
+    runs, message, limit = [], "stop", min(TIME_LIMIT, PATIENCE * fastest + 0.2)
     try:
         while message and ours.poll(limit if message == "start" else 5 * TIME_LIMIT):
             message = ours.recv()
@@ -137,17 +146,19 @@ def race(problem, peers, folder):
     if optimum is None:
         best = LogisticRegression(tol=1e-8, **race_peers.shared(problem)).fit(X, y)
         optimum = problem.objective(X, y, best.coef_, best.intercept_)
-    results = {"fastlr": runs_of(race_peers.fastlr, path, problem, optimum, [NEAR], TIME_LIMIT)}
-    fastest = np.inf
+    ours = partial(runs_of, race_peers.fastlr, path, problem, optimum)
+    results, fastest = {"fastlr": []}, np.inf
     for name, prepare in peers.items():
-        limit = min(TIME_LIMIT, PATIENCE * fastest + 0.2)
-        if runs := runs_of(prepare, path, problem, optimum, TOLERANCES, limit):
+        if runs := runs_of(prepare, path, problem, optimum, TOLERANCES, fastest):
             results[name] = runs
-            fastest = min(fastest, finish(runs))
+            # Ours are timed next to the best peer's, since a machine's speed drifts.
+            if finish(runs) < fastest:
+                fastest, results["fastlr"] = finish(runs), ours([NEAR])
+    results["fastlr"] = results["fastlr"] or ours([NEAR])
     for name, runs in results.items():
         print(f"{problem}: {name} {finish(runs):.4f} s, nearest {min(d for _, d in runs):.1e}")
     # Looser fits of ours, for the chart.
-    loose = [runs_of(race_peers.fastlr, path, problem, optimum, [t] * 2, 60) for t in (0.1, 3e-3)]
+    loose = [ours([t] * 2) for t in (0.1, 3e-3)]
     results["fastlr"] += [min(runs) for runs in loose if min(d for _, d in runs) > NEAR]
     return results
 

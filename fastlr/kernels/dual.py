@@ -13,6 +13,7 @@ from fastlr.kernels.rows import (
     PREFETCHED_ENTRIES,
     ROWS_AHEAD,
     add_scaled,
+    prefetch_entries,
     prefetch_rows,
     prefetch_weights,
 )
@@ -43,7 +44,7 @@ def binary_pass(
 ) -> None:
     intercept, intercept_reach = table[2 * X.width], table[2 * X.width + 1]
     for position in range(count):
-        prefetch_rows(X, order, position, count)
+        prefetch(X.starts, order[min(position + 2 * ROWS_AHEAD, count - 1)])
         prefetch_weights(X, order, position, count, table, 2)
         row, soon = rows[position], rows[min(position + ROWS_AHEAD, count - 1)]
         prefetch(duals, 4 * soon)
@@ -54,11 +55,29 @@ def binary_pass(
         scores[row] = score + intercept
         fall, gain = _binary_step(at(duals, 4 * row), score + intercept, reach + intercept_reach)
         gains[row] = gain
-        for k in range(start, stop):
-            line = at(table, 2 * index(X.columns[k]))
-            line[0] += fall * value_at(X.values, k) * line[1]
+        _move_weights(X, start, stop, table, fall, order[min(position + ROWS_AHEAD, count - 1)])
         intercept += fall * intercept_reach
     table[2 * X.width] = intercept
+
+
+def _move_weights(X: Csr, start: int, stop: int, table: Vector, fall: float, later: int) -> None:
+    """The row `later` loads meanwhile, a little at a time, as few misses can be in flight."""
+    k, wanted = start, index(X.starts[later])
+    end = min(index(X.starts[later + 1]), wanted + PREFETCHED_ENTRIES)
+    while k + 4 <= stop:
+        prefetch(X.values, min(wanted, end))
+        prefetch(X.columns, min(wanted, end))
+        for j in range(4):
+            _move_weight(X, k + j, table, fall)
+        k, wanted = k + 4, wanted + 8
+    for j in range(k, stop):
+        _move_weight(X, j, table, fall)
+    prefetch_entries(X, wanted, end + 7)
+
+
+def _move_weight(X: Csr, k: int, table: Vector, fall: float) -> None:
+    line = at(table, 2 * index(X.columns[k]))
+    line[0] += fall * value_at(X.values, k) * line[1]
 
 
 def _score_and_reach(X: Csr, start: int, stop: int, table: Reals) -> tuple[float, float]:

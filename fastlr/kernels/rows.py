@@ -11,7 +11,7 @@ PREFETCHED_ENTRIES = 512
 # How many entries ahead a pass in storage order loads.
 STREAM_AHEAD = 1536
 # So many weights stay in the cache by themselves, and asking for them would only take time.
-CACHED_WEIGHTS = 262144
+CACHED_WEIGHTS = 100_000
 # Nor is it worth asking for so many of a matrix's first entries.
 CACHED_ENTRIES = 131072
 
