@@ -24,7 +24,7 @@ from bench import datasets, race_peers
 from bench.report import PAGE, duration, replace_region, rounded
 
 NEAR = 1e-4
-TOLERANCES = 10.0 ** -np.arange(0, 10.5, 0.5)
+TOLERANCES = 10.0 ** -np.arange(-2, 10.5, 0.5)
 # A peer is dropped when one run takes this many times the best peer's time, or this many seconds.
 PATIENCE, TIME_LIMIT = 1.5, 60.0
 # Or when it is this far from the optimum after half the best peer's time.
@@ -188,6 +188,7 @@ def table(races):
 
 def draw(races, path):
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     rows = -(-len(races) // 3)
     figure = Figure(figsize=(11, 2.6 * rows), layout="constrained")
@@ -200,6 +201,8 @@ def draw(races, path):
             axes.loglog(seconds, np.maximum(distances, 1e-7), ".-", label=name)
         axes.axhline(NEAR, color="grey", linewidth=0.5)
         axes.set_title(str(problem), fontsize=9)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", bottom=False, left=False, labelbottom=False)
         axes.legend(fontsize=7)
     figure.supxlabel("seconds for a whole fit")

@@ -70,7 +70,7 @@ def fastest_peer(X, y, problem, ours):
             run = race_peers.PEERS[name](X, y, problem)
         except ImportError:
             continue
-        for tol in TOLERANCES[2:] if run else ():
+        for tol in TOLERANCES[TOLERANCES < 0.2] if run else ():
             began = time.perf_counter()
             result = run(tol)
             seconds = time.perf_counter() - began
