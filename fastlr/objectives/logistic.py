@@ -45,6 +45,7 @@ class LogLoss(Loss):
         self._line: tuple[FloatArray, FloatArray, float] | None = None
         # The last probe's terms, or arrays for the next. New memory is slow to touch.
         self._trial: Terms | None = None
+        self._start: tuple[FloatArray, FloatArray] | None = None
 
     @abstractmethod
     def _fill(self, first: int, last: int, terms: Terms) -> float:
@@ -94,7 +95,13 @@ class LogLoss(Loss):
         return self.X.counts(self.weights)
 
     def move_to(self, parameters: FloatArray) -> tuple[float, FloatArray]:
-        return self.settle(self.terms_at(self.scores(parameters)))
+        # A warm start is first judged and then begun from, which need not take a second pass.
+        if self._start is not None and np.array_equal(self._start[0], parameters):
+            (_, gradient), self._start = self._start, None
+            return self.terms.value, gradient
+        value, gradient = self.settle(self.terms_at(self.scores(parameters)))
+        self._start = parameters.copy(), gradient.copy()
+        return value, gradient
 
     def probe(self, direction: FloatArray, step: float) -> Probe:
         if self._line is None or self._line[0] is not direction:
@@ -125,7 +132,7 @@ class LogLoss(Loss):
         return settled
 
     def settle(self, terms: Terms) -> tuple[float, FloatArray]:
-        self.terms, self._line, self._trial = terms, None, None
+        self.terms, self._line, self._trial, self._start = terms, None, None, None
         gradient = self.X.transposed_times(terms.residuals)
         return terms.value, _with_intercept(gradient, terms.residuals)
 

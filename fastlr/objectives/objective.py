@@ -46,6 +46,11 @@ class Objective:
             parameters[-1] = logs - logs.mean() if len(logs) > 2 else logs[1] - logs[0]
         return parameters
 
+    def beats_origin(self, parameters: FloatArray) -> bool:
+        totals = self.loss.class_weights()
+        shares = totals / totals.sum() if self.intercept else 1.0 / len(totals)
+        return bool(self.at(parameters).value < -np.sum(totals * np.log(shares)))
+
     def at(self, parameters: FloatArray) -> Point:
         return self.point(parameters, *self.loss.move_to(parameters))
 

@@ -30,8 +30,7 @@ def averaged_fits(blocks: Blocks, objective: Objective) -> FloatArray:
         return origin
     l2 = objective.penalty.l2 / totals.sum()
     weight, summed = blocks.total(_weighted_fit, l2, objective.intercept)
-    shares = totals / totals.sum() if objective.intercept else 1.0 / len(totals)
-    if weight and objective.at(summed / weight).value < -np.sum(totals * np.log(shares)):
+    if weight and objective.beats_origin(summed / weight):
         return np.asarray(summed / weight)
     return origin
 

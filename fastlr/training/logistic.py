@@ -150,7 +150,7 @@ class Problem:
             parameters = change.pack(parameters)
         # A column that is empty now has no curvature, so no solver would move its weight.
         parameters[:-1][self.loss.column_squares() == 0.0] = 0.0
-        return parameters if objective.at(parameters).value < objective.at(origin).value else origin
+        return parameters if objective.beats_origin(parameters) else origin
 
 
 def fit_logistic(
