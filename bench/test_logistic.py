@@ -73,7 +73,7 @@ def test_softmax_with_l1(measure, contestant):
     """saga is stopped early, at the objective shown, so the true ratio is larger."""
     problem = Problem("20news:tfidf", 10, l1_ratio=1)
     X, y = load(problem.data)
-    options = {"tol": NEAR} if contestant == "fastlr" else {"solver": "saga", "max_iter": 20}
+    options = {"tol": NEAR} if contestant == "fastlr" else {"solver": "saga", "max_iter": 50}
     model = LIBRARIES[contestant].LogisticRegression(**options, **shared(problem))
     measure(str(problem), contestant, model.fit, X, y, rounds=1, **goal(contestant, 10))
     measure.note(objective=f"{problem.objective(X, y, model.coef_, model.intercept_):.7g}")

@@ -28,12 +28,9 @@ def fit_paths(
     threads = min(loss.X.threads, len(tasks))
     X = replace(loss.X, threads=loss.X.threads // threads)
     labels = np.flatnonzero(problem.present)[loss.labels]
-    # The paths of a last, short round are dealt out in strands, so that no thread is idle.
-    left = len(tasks) % threads
-    counts = [1] * (len(tasks) - left) + [threads // max(left, 1)] * left
-    queue = iter([(task, k, count) for task, count in enumerate(counts) for k in range(count)])
-    fits: dict[tuple[int, int], Fit] = {}
-    stopped, lock = threading.Event(), threading.Lock()
+    results: list[list[Fit]] = [[] for _ in tasks]
+    queue, stopped = iter(zip(tasks, results, strict=True)), threading.Event()
+    lock = threading.Lock()
 
     def check(record: object) -> None:
         if stopped.is_set():
@@ -42,25 +39,23 @@ def fit_paths(
     def work(_: int) -> None:
         while True:
             with lock:
-                strand = next(queue, None)
-            if strand is None:
+                task = next(queue, None)
+            if task is None:
                 return
-            task, first, stride = strand
-            (rows, path), model = tasks[task], None
+            (rows, path), fits = task
             # The rows held out get no weight, so no fold copies X.
             weights = loss.weights * np.bincount(rows, minlength=loss.rows)
             part = weighted_problem(X, labels, weights, problem.classes)
             part = replace(part, changes=problem.changes, encoding=problem.encoding)
-            for place in range(first, len(path), stride):
-                fits[task, place] = part.solve(path[place], model, check)
-                model = fits[task, place].model
+            for settings in path:
+                fits.append(part.solve(settings, fits[-1].model if fits else None, check))
                 advance()
 
     try:
         run_parts(work, range(threads))
     finally:
         stopped.set()
-    return [[fits[task, k] for k in range(len(path))] for task, (_, path) in enumerate(tasks)]
+    return results
 
 
 class _Stopped(Exception):
