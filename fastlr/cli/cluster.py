@@ -105,7 +105,8 @@ def _spans(files: TrainingFiles, threads: int) -> Iterator[tuple[str, tuple[int,
 
 
 def _read(path: str, span: tuple[int, int] | None, regression: bool) -> list[Span]:
-    files = TrainingFiles(Namespace(files=[path], threads=1, regression=regression), False, span)
+    options = Namespace(files=[path], threads=1, regression=regression, online=False)
+    files = TrainingFiles(options, False, span)
     pile = Pile(files.size)
     for block in files.blocks():
         pile.add(block)
