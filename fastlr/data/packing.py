@@ -123,6 +123,8 @@ def centred(X: Matrix, weights: FloatArray) -> Centring | None:
     if not _may_have_offsets(X, weights):
         return None
     columns = _offset_columns(X, weights, X.squares(weights), CENTRED_RATIO)
+    if not len(columns):
+        return None
     columns, block, rebuild = _full_columns(X, columns)
     counted = block if weights.all() else block[weights > 0.0]
     lows, highs = counted.min(axis=0), counted.max(axis=0)

@@ -113,7 +113,7 @@ def columns_of(chosen: IntArray, outputs: int) -> tuple[IntArray, IntArray]:
 
 
 def _columns_among(loss: Loss, chosen: IntArray) -> int:
-    return len(columns_of(chosen, loss.outputs)[0])
+    return len(chosen if loss.outputs == 1 else np.unique(chosen // loss.outputs))
 
 
 def gram_step(loss: Loss, columns: int, weights: int, length: float = np.inf) -> float:
