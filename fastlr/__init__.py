@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from fastlr.vectors import sparse_dot as sparse_dot
     from fastlr.vectors import sparse_sub as sparse_sub
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each public name and its module. Modules load on first use, so that a program which only scores
 # a saved model does not wait for scikit-learn.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 
 from fastlr import _single, model_file
 from fastlr.atomic import PathLike
+from fastlr.data.dense import DenseMatrix
 from fastlr.data.encoding import Encoding
 from fastlr.data.features import encoded_matrix, encoded_row
-from fastlr.data.inputs import as_matrix, contiguous, is_lazy, is_sparse
-from fastlr.data.lazy import map_rows
-from fastlr.data.matrix import FloatArray, outputs_of
+from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_lazy, is_sparse
+from fastlr.data.lazy import as_target, map_rows
+from fastlr.data.matrix import FloatArray, Matrix, outputs_of
 from fastlr.data.products import direct_product
 from fastlr.kernels import links
 from fastlr.model_file import State
+
+LINKS = ("logit", "modified_huber", None)
+MULTILABEL_LINKS = ("multilabel", "multilabel_modified_huber", "multilabel_hinge")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +39,15 @@ class Model:
     classes_ : ndarray or None
         The sorted labels of a classifier; None for a regression.
     probabilistic : bool
-        Whether the scores are log odds, so that `predict_proba` has a meaning.
+        Whether `predict_proba` has a meaning.
     backend, n_jobs
         How matrices are scored; see the estimators' parameters of these names.
     encoding : Encoding or None
         How a data frame's columns map to the features, if the model was fitted on one.
+    link : str or None
+        How scores become probabilities: "logit" is the sigmoid or softmax, "modified_huber" is as
+        under that loss, and None gives none. "multilabel", "multilabel_modified_huber" and
+        "multilabel_hinge" do the same for each of several labels on its own.
     """
 
     weights: FloatArray
@@ -49,6 +57,15 @@ class Model:
     backend: str | None = None
     n_jobs: int | None = None
     encoding: Encoding | None = None
+    link: str | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        link = self.link or ("logit" if self.probabilistic else None)
+        vars(self).update(link=link, probabilistic=link not in (None, "multilabel_hinge"))
+
+    @property
+    def multilabel(self) -> bool:
+        return self.link in MULTILABEL_LINKS
 
     @property
     def coef_(self) -> FloatArray:
@@ -79,58 +96,67 @@ class Model:
             return [f"x{column}" for column in range(len(self.weights))]
         return self.encoding.names
 
-    def decision_function(self, X: Any) -> FloatArray:
-        """The linear scores of each row: a vector for two classes or one target."""
-        if is_lazy(X):
-            return self._lazily(Model.decision_function, X)
-        if self._is_sparse_row(X):
-            scores = _single.scores(X, self.weights, self.offsets)
-            scores = scores[None] if self.weights.ndim == 2 else scores
-        else:
-            scores = self._scores(X)
-        return scores[:, 0] if self.classes_ is not None and scores.shape[1:] == (1,) else scores
+    def encode(self, X: Any) -> Any:
+        """The matrix that `coef_` applies to: an array, or CSR if X is sparse or has levels."""
+        matrix: Any = self._matrix(X).checked()
+        return matrix.array if isinstance(matrix, DenseMatrix) else matrix.to_scipy()
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class of each row, or its predicted target."""
-        if is_lazy(X):
-            return self._lazily(Model.predict, X)
-        if self.classes_ is None:
-            return self.decision_function(X)
-        if self._is_sparse_row(X):
+    def to_sklearn(self) -> Any:
+        """A fitted estimator of scikit-learn's own that predicts the same from `encode(X)`."""
+        from fastlr.export import to_sklearn
+
+        self.check()
+        return to_sklearn(self.coef_, self.offsets, self.classes_, self.link)
+
+    def decision_function(self, X: Any, offset: Any = None) -> FloatArray:
+        """The linear scores of each row: a vector for two classes or one target.
+
+        `offset` is added to them. It is a number, a number for each row, or one for each score.
+        """
+        return self._scored(Model._decisions, X, offset)
+
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The likeliest class of each row, its labels as 0 and 1, or its predicted target."""
+        if offset is None and self._classes_compete and self._is_sparse_row(X):
             best = _single.best_class(X, self.weights, self.offsets)
-            return self.classes_[best : best + 1].copy()
-        scores = self.decision_function(X)
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+            return self.classes_[best : best + 1].copy()  # type: ignore[index]
+        return self._scored(Model._predictions, X, offset)
 
-    def predict_proba(self, X: Any) -> FloatArray:
-        """The probability of each class for each row, in the order of `classes_`."""
-        if self.probabilistic and self._is_sparse_row(X):
+    def predict_proba(self, X: Any, offset: Any = None) -> FloatArray:
+        """The probability of each class or label for each row, in the order of `classes_`."""
+        if offset is None and self.link == "logit" and self._is_sparse_row(X):
             return _single.probabilities(X, self.weights, self.offsets)[None]
-        return self._linked(X, links.probabilities)
+        self._require_probabilities()
+        return self._scored(Model._probabilities, X, offset)
 
-    def predict_log_proba(self, X: Any) -> FloatArray:
+    def predict_log_proba(self, X: Any, offset: Any = None) -> FloatArray:
         """The logarithm of `predict_proba`, accurate in the tails."""
-        return self._linked(X, links.log_probabilities)
+        self._require_probabilities()
+        return self._scored(Model._log_probabilities, X, offset)
 
-    def predict_one(self, x: Any) -> Any:
+    def predict_one(self, x: Any, offset: Any = None) -> Any:
         """`predict` for one row, at a cost that follows the row and not the model.
 
         `x` is an `{index: value}` dict, a SparseVector, or a sparse or dense row. A model fitted
-        on a frame also takes a `{column name: cell}` dict, or a frame of one row.
+        on a frame also takes a `{column name: cell}` dict, or a frame of one row; and one fitted
+        on texts takes a string.
         """
         if not (self._takes_dicts and type(x) is dict):
             x = self._row(x)
-        if self.classes_ is not None:
-            return self.classes_[_single.best_class(x, self.weights, self.offsets)]
-        scores = _single.scores(x, self.weights, self.offsets)
-        return scores if self.weights.ndim == 2 else scores.item()
+        if offset is None and self._classes_compete:
+            return self.classes_[_single.best_class(x, self.weights, self.offsets)]  # type: ignore[index]
+        if offset is None and self.weights.ndim == 1 and self.classes_ is None:
+            return _single.scores(x, self.weights, self.offsets).item()
+        return self._predictions(self._row_scores(x, offset))[0]
 
-    def predict_proba_one(self, x: Any) -> FloatArray:
+    def predict_proba_one(self, x: Any, offset: Any = None) -> FloatArray:
         """`predict_proba` for one row, in any form that `predict_one` takes."""
-        if not (self._takes_dicts and self.probabilistic and type(x) is dict):
-            self._require_probabilities()
+        if not (self._takes_dicts and type(x) is dict):
             x = self._row(x)
-        return _single.probabilities(x, self.weights, self.offsets)
+        if offset is None and self.link == "logit":
+            return _single.probabilities(x, self.weights, self.offsets)
+        self._require_probabilities()
+        return self._probabilities(self._row_scores(x, offset))[0]
 
     def _row(self, x: Any) -> Any:
         self.check()
@@ -160,12 +186,15 @@ class Model:
         outputs, given = outputs_of(weights), f"coef_ has shape {self.coef_.shape}"
         if self.offsets.shape not in ((1,), (outputs,)):
             return f"{given}, so intercept_ needs shape ({outputs},), not {self.offsets.shape}"
+        if self.link not in LINKS + MULTILABEL_LINKS:
+            return f"the link is {self.link!r}, not one of {LINKS + MULTILABEL_LINKS}"
         if classes is None and self.probabilistic:
             return "classes_ is not set; a classifier needs it beside coef_"
         if classes is not None and classes.shape == (1,):
             return f"classes_ is only {classes.tolist()}; a finished model needs a second class"
-        if classes is not None and classes.shape != (max(outputs, 2),):
-            return f"{given}, so classes_ needs shape ({max(outputs, 2)},), not {classes.shape}"
+        count = outputs if self.multilabel else max(outputs, 2)
+        if classes is not None and classes.shape != (count,):
+            return f"{given}, so classes_ needs shape ({count},), not {classes.shape}"
         if self.encoding is not None and self.encoding.width != len(weights):
             return f"{given}, but the frame's columns make {self.encoding.width} features"
         return None
@@ -174,6 +203,10 @@ class Model:
     def _takes_dicts(self) -> bool:
         """Whether a dict can go straight to the compiled code."""
         return self._problem is None and self.encoding is None
+
+    @cached_property
+    def _classes_compete(self) -> bool:
+        return self.classes_ is not None and not self.multilabel
 
     def _is_sparse_row(self, X: Any) -> bool:
         return (
@@ -187,32 +220,78 @@ class Model:
         if not self.probabilistic:
             raise ValueError("this model was not fitted with log loss, so it has no probabilities")
 
-    def _linked(self, X: Any, link: Callable[..., None]) -> FloatArray:
-        self._require_probabilities()
-        if is_lazy(X):
-            return self._lazily(partial(Model._linked, link=link), X)
-        scores, outputs = self._scores(X), outputs_of(self.weights)
-        matrix = as_matrix(scores.reshape(-1, outputs), self.backend, self.n_jobs)
-        result = np.empty((len(scores), max(outputs, 2)))
-        run = matrix.backend(link)
-        matrix.each_row_range(
-            lambda first, last: run(first, last, scores, outputs, result), outputs
-        )
-        return result
+    def _scored(self, finish: Callable[[Any, FloatArray], Any], X: Any, offset: Any) -> Any:
+        """`finish` applied to X's scores. For a Dask array, all of it is put off."""
+        if not is_lazy(X):
+            return finish(self, _shifted(self._scores(X), offset))
+        # The model is copied, because training may go on before Dask gets to the rows.
+        model = replace(deepcopy(self), n_jobs=self.n_jobs or 1)
+        scores = map_rows(model._scores, X)
+        if offset is not None:
+            scores = scores + _aligned(as_target(offset), scores.shape)
+        return map_rows(partial(finish, model), scores)
 
-    def _lazily(self, method: Callable[..., Any], X: Any) -> Any:
-        """The model is copied, because training may go on before Dask gets to the rows."""
-        return map_rows(partial(method, replace(deepcopy(self), n_jobs=self.n_jobs or 1)), X)
+    def _matrix(self, X: Any) -> Matrix:
+        self.check()
+        matrix = encoded_matrix(X, self.encoding, self.backend, self.n_jobs)
+        require_width(matrix.shape[1], len(self.weights))
+        return matrix
 
     def _scores(self, X: Any) -> FloatArray:
+        """A row for each of X's, and a column for each output."""
+        if self._is_sparse_row(X):
+            return self._row_scores(X, None)
         self.check()
         run = self.backend, self.n_jobs
-        if is_sparse(X) and (product := direct_product(X, self.weights, False, *run)) is not None:
-            product += self.offsets
-            return product
-        matrix = encoded_matrix(X, self.encoding, *run)
-        require_width(matrix.shape[1], len(self.weights))
-        return matrix.times(self.weights, self.offsets)
+        if is_sparse(X) and (scores := direct_product(X, self.weights, False, *run)) is not None:
+            scores += self.offsets
+        else:
+            scores = self._matrix(X).times(self.weights, self.offsets)
+        return scores if scores.ndim == 2 else scores[:, None]
+
+    def _row_scores(self, x: Any, offset: Any) -> FloatArray:
+        scores = _single.scores(x, self.weights, self.offsets)[None]
+        return scores if offset is None else _shifted(scores, np.reshape(offset, (1, -1)))
+
+    def _decisions(self, scores: FloatArray) -> FloatArray:
+        is_vector = self.weights.ndim == 1 or (self._classes_compete and scores.shape[1] == 1)
+        return _defined(scores)[:, 0] if is_vector else _defined(scores)
+
+    def _predictions(self, scores: FloatArray) -> NDArray[Any]:
+        scores = self._decisions(scores)
+        if self.classes_ is None:
+            return scores
+        if self.multilabel:
+            return (scores > 0).astype(np.int64)
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def _probabilities(self, scores: FloatArray) -> FloatArray:
+        if self.link in ("logit", "multilabel"):
+            return self._linked(scores, links.probabilities)
+        shares = (1 + _defined(scores).clip(-1, 1)) / 2
+        if self.multilabel:
+            return shares
+        if shares.shape[1] == 1:
+            return np.hstack([1 - shares, shares])
+        shares[~shares.any(axis=1)] = 1
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def _log_probabilities(self, scores: FloatArray) -> FloatArray:
+        if self.link in ("logit", "multilabel"):
+            return self._linked(scores, links.log_probabilities)
+        with np.errstate(divide="ignore"):
+            return np.log(self._probabilities(scores))
+
+    def _linked(self, scores: FloatArray, link: Callable[..., None]) -> FloatArray:
+        """Each label of several is a problem of two classes."""
+        problems = _defined(scores) if self._classes_compete else _defined(scores).reshape(-1, 1)
+        matrix = as_matrix(problems := contiguous(problems), self.backend, self.n_jobs)
+        rows, outputs = problems.shape
+        result, run = np.empty((rows, max(outputs, 2))), matrix.backend(link)
+        matrix.each_row_range(
+            lambda first, last: run(first, last, problems, outputs, result), outputs
+        )
+        return result if self._classes_compete else result[:, 1].reshape(scores.shape).copy()
 
     def state(self) -> State:
         """The model as arrays and plain values, for its file or its pickle."""
@@ -220,7 +299,7 @@ class Model:
             "weights": self.weights,
             "offsets": self.offsets,
             "classes": self.classes_,
-            "probabilistic": self.probabilistic,
+            "link": self.link,
             "encoding": None if self.encoding is None else self.encoding.state(),
         }
 
@@ -231,7 +310,7 @@ class Model:
             contiguous(state["weights"]),
             contiguous(state["offsets"]),
             None if classes is None else np.asarray(classes),
-            bool(state["probabilistic"]),
+            link="logit" if state.get("probabilistic") else state.get("link"),
             encoding=None if encoding is None else Encoding.from_state(encoding),
         )
 
@@ -242,6 +321,41 @@ class Model:
     def __setstate__(self, state: State) -> None:
         model_file.require_version(state.get("version"), "this pickle")
         vars(self).update(vars(self.from_state(state["model"])), **state["settings"])
+
+
+def _shifted(scores: FloatArray, offset: Any) -> FloatArray:
+    if offset is None:
+        return scores
+    offset = _aligned(as_numbers(offset, "offset"), scores.shape)
+    if not (finite := np.isfinite(offset)).all():
+        row, column = np.argwhere(~finite)[0]
+        raise ValueError(f"offset is {offset[row, column]} in row {row}; it must be finite")
+    with np.errstate(over="ignore"):
+        return np.add(scores, offset, out=scores)
+
+
+def _aligned(offset: Any, shape: tuple[int, ...]) -> Any:
+    """The offset as a matrix that can be added to scores of this shape. Dask's may not know it."""
+    if offset.ndim == 0:
+        return offset.reshape(1, 1)
+    differs = abs(offset.shape[0] - shape[0]) > 0
+    if differs or offset.shape[1:] not in ((), (1,), shape[1:]):
+        each = f", or one for each of their {shape[1]} scores" * (shape[1] > 1)
+        raise ValueError(
+            f"offset has shape {offset.shape}; it needs a number for each of X's {shape[0]} "
+            f"rows{each}"
+        )
+    return offset if offset.ndim == 2 else offset[:, None]
+
+
+def _defined(scores: FloatArray) -> FloatArray:
+    """A lone score may be infinite. Among several, that leaves their differences unknown."""
+    if (lost := np.isnan(scores) if scores.shape[1] == 1 else ~np.isfinite(scores)).any():
+        raise ValueError(
+            f"the score of row {np.argwhere(lost)[0, 0]} overflows: its values are too large for "
+            "this model, or coef_ is not finite"
+        )
+    return scores
 
 
 def estimator_state(

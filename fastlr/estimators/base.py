@@ -3,15 +3,15 @@
 import inspect
 import warnings
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
-from sklearn.utils._param_validation import StrOptions, validate_parameter_constraints
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from fastlr import backends, model_file
@@ -20,6 +20,7 @@ from fastlr.data.encoding import Encoding
 from fastlr.data.inputs import is_sparse
 from fastlr.data.lazy import as_target
 from fastlr.data.matrix import FloatArray
+from fastlr.estimators.parameters import StrOptions, validate
 from fastlr.model import Model, estimator_state, read_model, write_model
 from fastlr.model_file import State
 
@@ -37,6 +38,7 @@ class LinearModel(BaseEstimator):
         "backend": [StrOptions(set(backends.NAMES)), None],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
+        "features": [object],  # The encoders check it, as they can name the column at fault.
     }
     # Private attributes that `_state` replaces, and so are left out of a pickle.
     _rebuilt: ClassVar[tuple[str, ...]] = ("_model",)
@@ -46,6 +48,7 @@ class LinearModel(BaseEstimator):
     backend: str | None
     verbose: int
     random_state: Any
+    features: Any
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -56,12 +59,7 @@ class LinearModel(BaseEstimator):
         return tags
 
     def _validate_params(self) -> None:
-        """scikit-learn's checks. They slow a small fit, so a plain value passes them only once."""
-        cls: Any = type(self)
-        for name in _parameter_names(cls):
-            value = getattr(self, name)
-            plain = value is None or isinstance(value, str | int | float)
-            (_check_parameter if plain else _check_parameter.__wrapped__)(cls, name, value)
+        validate(self)
 
     def _fitted(self) -> Model:
         """The model, set to run as this estimator's parameters now say."""
@@ -118,19 +116,45 @@ class LinearModel(BaseEstimator):
         if self.__sklearn_is_fitted__():
             model = self._model
         else:
-            model = Model(np.zeros(0), np.zeros(1), probabilistic=hasattr(self, "predict_proba"))
+            model = Model(np.zeros(0), np.zeros(1), link=self._link())
         self._model = replace(model, **fields)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class of each row, or its predicted target."""
-        return self._fitted().predict(X)
+    def _link(self) -> str | None:
+        """The link of a model that is set by hand."""
+        return "logit" if hasattr(self, "predict_proba") else None
 
-    def predict_one(self, x: Any) -> Any:
+    def encode(self, X: Any) -> Any:
+        """The matrix that `coef_` applies to: an array, or CSR if X is sparse or has levels."""
+        return self._fitted().encode(X)
+
+    def to_sklearn(self) -> Any:
+        """A fitted estimator of scikit-learn's own that predicts the same from `encode(X)`.
+
+        That is the way to ONNX, MLflow and SHAP. It holds a copy of the coefficients, and not the
+        settings that found them.
+
+        Examples
+        --------
+        >>> from fastlr import LogisticRegression
+        >>> ours = LogisticRegression().fit([[0.0], [1.0]], ["no", "yes"])
+        >>> ours.to_sklearn().predict(ours.encode([[2.0]])).tolist()
+        ['yes']
+        """
+        return self._fitted().to_sklearn()
+
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The likeliest class of each row, its labels as 0 and 1, or its predicted target.
+
+        `offset` is added to the scores: a number, a number for each row, or one for each score.
+        """
+        return self._fitted().predict(X, offset)
+
+    def predict_one(self, x: Any, offset: Any = None) -> Any:
         """`predict` for one row: an `{index: value}` dict, a SparseVector, or a matrix's row.
 
         After a fit on a frame it may also be a `{column name: cell}` dict.
         """
-        return self._fitted().predict_one(x)
+        return self._fitted().predict_one(x, offset)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a file with no pickle in it, atomically.
@@ -214,13 +238,19 @@ class LinearModel(BaseEstimator):
         self.__dict__.update(state["others"])
         self._restore(state)
 
-    def _target(self, y: Any, several: bool = False) -> Any:
-        """y as scikit-learn takes it: required, and a lone column counts as a vector."""
+    def _target(self, y: Any, several: bool = False, X: Any = None) -> Any:
+        """y as scikit-learn takes it: required, and a lone column counts as a vector.
+
+        A classifier's sparse matrix of labels stays as it is. X is only compared by its index.
+        """
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        require_aligned(X, y=y)
         if is_sparse(y):
+            if isinstance(self, ClassifierMixin) and y.ndim == 2 and y.shape[1] > 1:
+                return y
             raise ValueError("y is sparse; pass it as a dense array")
         given, y = y, as_target(y)
         if isinstance(given, list | tuple) and y.dtype.kind == "U" and y.ndim == 1:
@@ -234,14 +264,21 @@ class LinearModel(BaseEstimator):
         return y
 
 
-@lru_cache
-def _parameter_names(cls: type[LinearModel]) -> list[str]:
-    return cls._get_param_names()
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _check_parameter(cls: type[LinearModel], name: str, value: object) -> None:
-    validate_parameter_constraints(cls._parameter_constraints, {name: value}, cls.__name__)
+def require_aligned(X: Any, **columns: Any) -> None:
+    """Refuse a pandas column that has X's rows in another order: rows go by position."""
+    rows: Any = getattr(X, "index", None)
+    if not hasattr(rows, "equals"):
+        return
+    for name, column in columns.items():
+        index: Any = getattr(column, "index", None)
+        if not hasattr(index, "equals") or len(index) != len(rows) or index.equals(rows):
+            continue
+        if index.isin(rows).all() and rows.isin(index).all():
+            raise ValueError(
+                f"{name} has X's index in another order, and rows are matched by position; pass "
+                f"{name}.loc[X.index] to match them by index, or {name}.to_numpy() if they are "
+                "in the right order already"
+            )
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -260,24 +297,43 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     def classes_(self, classes: Any) -> None:
         self._assign(classes_=np.asarray(classes))
 
-    def decision_function(self, X: Any) -> FloatArray:
+    def decision_function(self, X: Any, offset: Any = None) -> FloatArray:
         """The linear scores of each row: a vector for two classes, else a column a class."""
-        return self._fitted().decision_function(X)
+        return self._fitted().decision_function(X, offset)
 
     @available_if(lambda self: self._has_probabilities())
-    def predict_proba(self, X: Any) -> FloatArray:
+    def predict_proba(self, X: Any, offset: Any = None) -> FloatArray:
         """The probability of each class for each row, in the order of `classes_`."""
-        return self._fitted().predict_proba(X)
+        return self._fitted().predict_proba(X, offset)
 
     @available_if(lambda self: self._has_probabilities())
-    def predict_log_proba(self, X: Any) -> FloatArray:
+    def predict_log_proba(self, X: Any, offset: Any = None) -> FloatArray:
         """The logarithm of `predict_proba`, accurate in the tails."""
-        return self._fitted().predict_log_proba(X)
+        return self._fitted().predict_log_proba(X, offset)
 
-    def predict_proba_one(self, x: Any) -> FloatArray:
+    def predict_proba_one(self, x: Any, offset: Any = None) -> FloatArray:
         """`predict_proba` for one row, in any form that `predict_one` takes."""
         try:  # The call to `_fitted` would be a tenth of the time.
             model = self._model
         except AttributeError:
             model = self._fitted()
-        return model.predict_proba_one(x)
+        return model.predict_proba_one(x, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy. If the targets are shares, it is the share of trials that are right."""
+        require_aligned(X, y=y, sample_weight=sample_weight, offset=offset)
+        if getattr(self, "targets", None) != "probabilities":
+            return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
+        shares, predicted = np.asarray(y, dtype=np.float64), np.asarray(self.predict(X, offset))
+        if predicted.shape == shares.shape:
+            right = np.where(predicted == 1, shares, 1 - shares).reshape(len(shares), -1).prod(1)
+        else:
+            right = (shares * (predicted[:, None] == self.classes_)).sum(axis=1)
+        return float(np.average(right, weights=sample_weight))
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R², the share of y's variance that the predictions explain."""
+        require_aligned(X, y=y, sample_weight=sample_weight, offset=offset)
+        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
