@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.encoding import NUMBER_TYPES, Level, as_level
+from fastlr.encoders.encoding import NUMBER_TYPES, Level, as_level
 
 Column: TypeAlias = nw.Series[Any]
 

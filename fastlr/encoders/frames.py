@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from fastlr.backends import load_backend
 from fastlr.backends.threads import run_parts, thread_count
-from fastlr.data import columns
-from fastlr.data.encoding import Encoding, Level, as_level
 from fastlr.data.inputs import as_matrix
 from fastlr.data.matrix import SLICE_WORK, THREAD_WORK, Matrix, not_finite
 from fastlr.data.sparse import ONES, SparseMatrix
+from fastlr.encoders import columns
+from fastlr.encoders.encoding import Encoding, Level, as_level
 from fastlr.kernels import tables
 
 Frame: TypeAlias = nw.DataFrame[Any]

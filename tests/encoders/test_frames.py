@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.preprocessing import OneHotEncoder
 
-from fastlr.data.features import encoded_matrix, training_matrix
+from fastlr.encoders.features import encoded_matrix, training_matrix
 from fastlr.model import Model
 
 PEOPLE = {
