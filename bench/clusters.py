@@ -8,7 +8,7 @@ import dask
 import dask.array as da
 from distributed import Client, LocalCluster
 
-from fastlr.data import blocks
+from fastlr.cluster import blocks
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastlr.cli import terminal
 from fastlr.cli.training_files import TrainingFiles
-from fastlr.data.lazy import Piece
+from fastlr.cluster.arrays import Piece
 from fastlr.io.loading import Pile
 from fastlr.io.reading import Rows
 
@@ -52,7 +52,7 @@ def read_on_workers(files: TrainingFiles, options: Namespace) -> Iterator[tuple[
         from distributed import Client
     except ImportError:
         raise ImportError("--scheduler needs Dask; install fastlr[dask]") from None
-    from fastlr.data.blocks import Blocks
+    from fastlr.cluster.blocks import Blocks
 
     try:
         _require_scheduler(options.scheduler)

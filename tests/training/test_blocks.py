@@ -21,7 +21,7 @@ from bench import datasets
 from bench.clusters import in_blocks, local_cluster, rounds
 from fastlr import LinearRegression, LogisticRegression, Ridge, cli
 from fastlr.cli import cluster as cli_cluster
-from fastlr.data import blocks
+from fastlr.cluster import blocks
 from fastlr.solvers import costs
 from fastlr.solvers.squares import choose
 from tests import nist

@@ -1,0 +1,1 @@
+"""All that knows of Dask, which is imported only by those who pass its arrays."""
