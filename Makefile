@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SANITIZED := build/sanitized
 ROUNDS ?= 20000
 
-.PHONY: build demo test test-install test-scikit-learn test-huge sanitize lint bench peers clean
+.PHONY: build demo test test-install test-scikit-learn test-differential test-huge sanitize lint bench peers clean
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -40,6 +40,10 @@ test-install: $(VENV)/.dev
 test-scikit-learn: $(VENV)/.dev build
 	$(BIN)/python tests/check_scikit_learn.py
 
+# Random fits, against other libraries' optima.
+test-differential: $(VENV)/.dev build
+	FASTLR_DIFFERENTIAL_FITS=10000 $(BIN)/python -m pytest --quiet --numprocesses auto tests/test_differential.py
+
 # A matrix of more than 2^31 entries.
 test-huge: $(VENV)/.dev build
 	$(BIN)/python -m pytest --quiet tests/check_huge.py
@@ -49,7 +53,7 @@ test-huge: $(VENV)/.dev build
 sanitize: $(VENV)/.dev
 	mkdir -p $(SANITIZED)
 	git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xf - -C $(SANITIZED)
-	cd $(SANITIZED) && FASTLR_SANITIZE=1 $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+	cd $(SANITIZED) && FASTLR_SANITIZE=address,undefined $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 	cd $(SANITIZED) && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc FASTLR_FUZZ_ROUNDS=$(ROUNDS) \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
@@ -65,7 +69,7 @@ peers: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlr/*.pxd csrc/*.pyx csrc/*.pxd csrc/*.pxi examples/*.pyx
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlr/*.pxd $$(find csrc examples -name '*.p[xy][dix]')
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 

@@ -5,6 +5,7 @@ Model holds them.
 """
 
 cimport numpy as cnp
+from libc.math cimport isinf, isnan
 
 from fastlr._row cimport Row, data_of, empty, is_plain, read_row, require_width
 from fastlr.kernels.links cimport row_probabilities
@@ -64,4 +65,10 @@ cdef cnp.ndarray scored(object x, object weights, object offsets, Py_ssize_t lea
         score[0] += row_dot(row.values, row.columns, 0, row.count, table)
     else:
         block_dot(row.values, row.columns, 0, row.count, table, outputs, score)
+    for c in range(outputs):
+        if isnan(score[c]) or (outputs > 1 and isinf(score[c])):
+            raise ValueError(
+                "the score of row 0 overflows: its values are too large for this model, or coef_ "
+                "is not finite"
+            )
     return result

@@ -6,6 +6,12 @@ ctypedef double float64_t
 ctypedef float float32_t
 ctypedef unsigned char bool_t
 
+# An argument or a result of an entry. See fastlr/_compiled.pxd.
+ctypedef union Slot:
+    Py_ssize_t whole
+    double real
+    void* array
+
 ctypedef fused value_t:
     float64_t
     float32_t

@@ -13,7 +13,7 @@ from typing import Any
 import numba
 
 from fastlr.backends.numba_backend import OPTIONS
-from fastlr.backends.numba_intrinsics import pointers
+from fastlr.backends.numba_intrinsics import pointer
 from fastlr.kernels import rows, sgd_plain
 from fastlr.kernels.intrinsics import index
 
@@ -26,13 +26,13 @@ _compiled = numba.njit(nogil=True, forceinline=True, **OPTIONS)
 @_compiled
 def row_dot(values: Any, columns: Any, start: int, stop: int, weights: Any) -> float:
     """The inner product of the row and the weights."""
-    return _dot(*pointers((values, columns, index(start), index(stop), weights)))
+    return _dot(pointer(values), pointer(columns), index(start), index(stop), pointer(weights))
 
 
 @_compiled
 def row_add(values: Any, columns: Any, start: int, stop: int, weights: Any, scale: float) -> None:
     """Add `scale` times the row to the weights."""
-    _add(*pointers((values, columns, index(start), index(stop), weights, scale)))
+    _add(pointer(values), pointer(columns), index(start), index(stop), pointer(weights), scale)
 
 
 @_compiled
@@ -46,6 +46,5 @@ def row_sgd_step(
     learning_rate: float,
 ) -> float:
     """One log-loss update, for a label of 1, or 0 or -1. Returns the probability of 1 before it."""
-    return _step(
-        *pointers((values, columns, index(start), index(stop), weights, label, learning_rate))
-    )
+    row = pointer(values), pointer(columns), index(start), index(stop)
+    return _step(*row, pointer(weights), label, learning_rate)

@@ -13,7 +13,7 @@ def translated(source):
     lines = list(STEP["header"](module, records))
     for node in module.body:
         if isinstance(node, ast.FunctionDef) and node.decorator_list:
-            lines += STEP["entry_point"](node, records)
+            lines += STEP["entry_points"](node, records)
     return "\n".join(lines)
 
 
@@ -30,17 +30,18 @@ def translated(source):
         ("LIMIT = 0.5", 'double LIMIT "(0.5)"'),
         ("class R(NamedTuple):\n    n: int", "ctypedef struct R:\n    Py_ssize_t n"),
         ("from fastlr.kernels.rows import row_dot", "from fastlr.kernels.rows cimport row_dot"),
-        ("@entry\ndef f(w: Vector) -> None: pass", "address(w, NPY_FLOAT64, True)"),
+        ("@entry\ndef f(w: Vector) -> None: pass", "f(<float64_t*>slots[0].array)"),
     ],
 )
 def test_annotations_become_c_types(source, expected):
     assert expected in translated(source)
 
 
-def test_an_entry_point_drops_the_gil_for_every_layout():
+def test_an_entry_point_is_compiled_for_every_layout():
     text = translated("@entry\ndef f(X: Csr) -> int: return 0")
-    for values, indices in STEP["LAYOUTS"]:
-        assert f"with nogil: result = kernels.f({values}_{indices})" in text
+    for values in ("float64", "float32", "bool"):
+        for indices in ("int32", "int64"):
+            assert f"f(Csr_{values}_{indices}(<const {values}_t*>slots[0].array," in text
 
 
 @pytest.mark.parametrize(

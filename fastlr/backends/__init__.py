@@ -4,7 +4,7 @@ import importlib
 import os
 from collections.abc import Callable
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 from fastlr.kernels.types import Kernel
 
@@ -17,12 +17,13 @@ class Backend:
     def __init__(self, name: str) -> None:
         self.name = name
         self._prepare = importlib.import_module(f"fastlr.backends.{name}_backend").prepare
-        self._prepared: dict[Callable[..., Any], Callable[..., Any]] = {}
+        self._prepared: dict[Callable[..., Any], Any] = {}
 
     def __call__(self, kernel: Kernel) -> Kernel:
-        if kernel not in self._prepared:
-            self._prepared[kernel] = self._prepare(kernel)
-        return cast(Kernel, self._prepared[kernel])
+        try:
+            return self._prepared[kernel]
+        except KeyError:
+            return self._prepared.setdefault(kernel, self._prepare(kernel))
 
     def __reduce__(self) -> tuple[Callable[[str], "Backend"], tuple[str]]:
         return load_backend, (self.name,)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastlr import _build_info
+from fastlr._compiled import CompiledKernel
 from fastlr.kernels import fingerprint
 
 if fingerprint() != _build_info.FINGERPRINT:
@@ -17,6 +18,9 @@ if os.environ.get("FASTLR_ISA") == "baseline":
 
 
 def prepare(kernel: Callable[..., Any]) -> Any:
-    module = kernel.__module__.rpartition(".")[2]
-    compiled = importlib.import_module(f"fastlr.backends._{module}_{INSTRUCTION_SET}")
-    return getattr(compiled, kernel.__name__)
+    def address(dtypes: tuple[str, ...]) -> int:
+        module = kernel.__module__.rpartition(".")[2]
+        compiled = importlib.import_module(f"fastlr.backends._{module}_{INSTRUCTION_SET}")
+        return getattr(compiled, "_".join((kernel.__name__, *dtypes)))
+
+    return CompiledKernel(kernel, address)

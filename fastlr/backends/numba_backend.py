@@ -3,23 +3,26 @@
 import importlib
 import inspect
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numba
 import numpy as np
+from numba import types
 from numba.extending import register_jitable
 
 from fastlr import kernels
-from fastlr.backends import numba_intrinsics
-from fastlr.backends.arguments import adapted
-from fastlr.backends.numba_intrinsics import pointers
+from fastlr._compiled import CompiledKernel
+from fastlr.backends import numba_intrinsics, python_backend
+from fastlr.backends.numba_intrinsics import read_slots, write_slots
+from fastlr.kernels.types import dtypes_of, fields_of
 
 # "contract" allows fused multiply-adds, as the C compiler does; nothing is reordered.
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 # Numba's cache watches this file alone, so the names in it carry the rest of the source.
 _VERSION = f"{kernels.fingerprint()}_{zlib.crc32(Path(numba_intrinsics.__file__).read_bytes()):x}"
+_SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
 
 
 def _register_kernels() -> None:
@@ -33,18 +36,40 @@ def _register_kernels() -> None:
 _register_kernels()
 
 
-def jit(kernel: Callable[..., Any]) -> Any:
-    """A Numba function that runs `kernel` on pointers, which need no counting or wrapping."""
+def prepare(kernel: Callable[..., Any]) -> Any:
+    if numba.config.DISABLE_JIT:
+        return python_backend.prepare(kernel)
+    compiled = []  # Keeps the code alive.
 
-    def run(*arguments: Any) -> Any:
-        return kernel(*pointers(arguments))
+    def address(dtypes: tuple[str, ...]) -> int:
+        compiled.append(function := _compile(kernel, iter(dtypes)))
+        return function.address
+
+    return CompiledKernel(kernel, address)
+
+
+def _compile(kernel: Callable[..., Any], dtypes: Iterator[str]) -> Any:
+    """A C function that runs `kernel` on slots, as fastlr/_compiled.pxd describes."""
+
+    def run(arguments: Any, results: Any) -> None:
+        write_slots(results, kernel(*read_slots(arguments)))
 
     run.__qualname__ = f"{kernel.__module__}.{kernel.__name__}_{_VERSION}"
+    arguments = types.Tuple([_numba_type(kind, dtypes) for kind in fields_of(kernel)])
+    returned = kernel.__annotations__["return"]
+    results = types.Tuple([_SCALARS[kind] for kind in get_args(returned) or [returned] if kind])
+    signature = types.void(types.CPointer(arguments), types.CPointer(results))
     try:
-        return numba.njit(run, nogil=True, cache=True, **OPTIONS)
+        return numba.cfunc(signature, cache=True, **OPTIONS)(run)
     except RuntimeError:  # No folder for the cache is writable.
-        return numba.njit(run, nogil=True, **OPTIONS)
+        return numba.cfunc(signature, **OPTIONS)(run)
 
 
-def prepare(kernel: Callable[..., Any]) -> Any:
-    return adapted(kernel, jit(kernel), np.asarray)
+def _numba_type(kind: Any, dtypes: Iterator[str]) -> Any:
+    """`dtypes` gives the dtype of each array that has a choice of them."""
+    if choices := dtypes_of(kind):
+        dtype = np.dtype(next(dtypes) if len(choices) > 1 else choices[0])
+        return types.CPointer(numba.from_dtype(dtype))
+    if fields := fields_of(kind):
+        return types.BaseTuple.from_types([_numba_type(field, dtypes) for field in fields], kind)
+    return _SCALARS[kind]

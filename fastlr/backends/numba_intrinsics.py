@@ -1,44 +1,70 @@
-"""The Numba side of fastlr/kernels/intrinsics.py, and the step from arrays to pointers."""
+"""The Numba side of fastlr/kernels/intrinsics.py, and the steps from slots and arrays to it."""
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
 from fastlr.kernels import intrinsics
 
-
-def _pointer_type(kind: Any) -> Any:
-    if isinstance(kind, types.Array) and kind.layout == "C":
-        return types.CPointer(kind.dtype)
-    if isinstance(kind, types.BaseTuple):
-        members = [_pointer_type(member) for member in kind]
-        return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
-    return kind
+_WORD = ir.IntType(32)
+_T, _N = b"TN"
 
 
-def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, types.Array) and kind.layout == "C":
-        return context.make_array(kind)(context, builder, value).data
-    if isinstance(kind, types.BaseTuple):
-        members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
-        values = [_pointer_value(context, builder, *member) for member in members]
-        return context.make_tuple(builder, _pointer_type(kind), values)
-    context.nrt.incref(builder, kind, value)
-    return value
+def _slot(context: Any, builder: Any, slots: Any, place: int, kind: Any) -> Any:
+    """A pointer to one slot, as the type that it holds."""
+    slot = cgutils.gep(builder, builder.bitcast(slots, cgutils.intp_t.as_pointer()), place)
+    return builder.bitcast(slot, context.get_value_type(_in_slot(kind)).as_pointer())
 
 
-def _pointers(typing_context: Any, arguments: Any) -> Any:
-    """Replace each contiguous array in a tuple, at any depth, by a pointer to its data."""
+def _in_slot(kind: Any) -> Any:
+    return types.intp if kind == types.boolean else kind
+
+
+def _read_slots(typing_context: Any, slots: Any) -> Any:
+    """The arguments in a row of slots, whose type is that of a pointer to their tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _pointer_value(context, builder, signature.args[0], values[0])
+        places = itertools.count()
 
-    return _pointer_type(arguments)(arguments), emit
+        def read(kind: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, [read(member) for member in kind])
+            value = builder.load(_slot(context, builder, values[0], next(places), kind))
+            return context.cast(builder, value, _in_slot(kind), kind)
+
+        return read(slots.dtype)
+
+    return slots.dtype(slots), emit
+
+
+def _write_slots(typing_context: Any, slots: Any, result: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        members, kinds = [values[1]], [result]
+        if isinstance(result, types.BaseTuple):
+            members, kinds = cgutils.unpack_tuple(builder, values[1]), list(result)
+        for place, declared in enumerate(slots.dtype):
+            value = context.cast(builder, members[place], kinds[place], _in_slot(declared))
+            builder.store(value, _slot(context, builder, values[0], place, declared))
+
+    return types.none(slots, result), emit
+
+
+def _data(typing_context: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+def pointer(array: Any) -> Any:
+    """Compiled, a contiguous array becomes a pointer, which needs no counting or wrapping."""
+    return array
 
 
 def _offset(typing_context: Any, array: Any, k: Any) -> Any:
@@ -48,17 +74,72 @@ def _offset(typing_context: Any, array: Any, k: Any) -> Any:
     return array(array, types.intp), emit
 
 
-def _load_soon(typing_context: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # For reading, into every level of the cache, as data.
-        address = builder.bitcast(values[0], cgutils.voidptr_t)
-        builder.call(function, [address, word(0), word(3), word(1)])
-        return context.get_dummy_value()
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> None:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-    return types.none(pointer), emit
+
+def _load_soon(typing_context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # For reading, into every level of the cache, as data.
+        where = builder.bitcast(values[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), where, _WORD(0), _WORD(3), _WORD(1))
+
+    return types.none(address), emit
+
+
+def _acquire(typing_context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(values[0], "acquire", 8, typ=cgutils.intp_t)
+
+    return types.int64(address), emit
+
+
+def _release(typing_context: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store_atomic(values[1], values[0], "release", 8)
+
+    return types.none(address, types.int64), emit
+
+
+def _add(typing_context: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", *values, "acq_rel")
+
+    return types.int64(address, types.int64), emit
+
+
+def _exchange(typing_context: Any, address: Any, expected: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*values, "acq_rel", "acquire"), 1)
+
+    return types.boolean(address, types.int64, types.int64), emit
+
+
+def _spin(typing_context: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if binding.get_process_triple().startswith("x86_64"):
+            _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+    return types.none(), emit
+
+
+def _fortran(typing_context: Any, address: Any, real: Any, arguments: Any) -> Any:
+    """Call a routine with arguments by reference: ints as int32, and floats as `real` points to."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def reference(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.CPointer):
+                return value
+            passed = real.dtype if isinstance(kind, types.Float) else types.int32
+            passed = kind if kind == types.uint8 else passed
+            return cgutils.alloca_once_value(builder, context.cast(builder, value, kind, passed))
+
+        given = list(map(reference, arguments, cgutils.unpack_tuple(builder, values[2])))
+        routine = ir.FunctionType(ir.VoidType(), [argument.type for argument in given])
+        builder.call(builder.inttoptr(values[0], routine.as_pointer()), given)
+
+    return types.none(types.intp, real, arguments), emit
 
 
 def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
@@ -69,7 +150,16 @@ def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 fused = intrinsic(_fused)
-pointers = intrinsic(_pointers)
+read_slots = intrinsic(_read_slots)
+write_slots = intrinsic(_write_slots)
+fortran = intrinsic(_fortran)
+data = intrinsic(_data)
+acquire = intrinsic(_acquire)
+release = intrinsic(_release)
+add = intrinsic(_add)
+exchange = intrinsic(_exchange)
+spin = intrinsic(_spin)
+sched_yield = types.ExternalFunction("sched_yield", types.int32())
 offset = intrinsic(_offset)
 load_soon = intrinsic(_load_soon)
 
@@ -86,12 +176,40 @@ def _prefetch(array: Any, k: Any) -> Any:
     return lambda array, k: load_soon(offset(array, k))
 
 
+def _pointer(array: Any) -> Any:
+    return (lambda array: data(array)) if array.layout == "C" else (lambda array: array)
+
+
+def _gemm(*arguments: Any) -> None:
+    address, transpose_a, transpose_b, m, n, k, alpha = arguments[:7]
+    a, a_start, a_stride, b, b_start, b_stride, beta, c, c_start, c_stride = arguments[7:]
+    # BLAS takes Fortran's order, so it is asked for C' = B' A'.
+    forms = np.uint8(_T if transpose_b else _N), np.uint8(_T if transpose_a else _N)
+    operands = offset(b, b_start), b_stride, offset(a, a_start), a_stride
+    result = np.float64(beta), offset(c, c_start), c_stride
+    fortran(address, c, (*forms, n, m, k, np.float64(alpha), *operands, *result))
+
+
+def _yield_core() -> None:
+    sched_yield()
+
+
 def _power_of_two(exponent: Any) -> Any:
     # Adding 2^52 + 1023 leaves the biased exponent in the lowest bits.
     return np.int64(np.float64(exponent + 4503599627371519.0).view(np.int64) << 52).view(np.float64)
 
 
 _IMPLEMENTATIONS: dict[Any, Any] = {
+    pointer: _pointer,
+    intrinsics.load_acquire: lambda array, k: lambda array, k: acquire(offset(array, k)),
+    intrinsics.store_release: lambda array, k, x: lambda array, k, x: release(offset(array, k), x),
+    intrinsics.fetch_add: lambda array, k, x: lambda array, k, x: add(offset(array, k), x),
+    intrinsics.compare_exchange: lambda array, k, old, new: (
+        lambda array, k, old, new: exchange(offset(array, k), old, new)
+    ),
+    intrinsics.gemm: lambda *arguments: _gemm,
+    intrinsics.pause: lambda: lambda: spin(),
+    intrinsics.yield_core: lambda: _yield_core,
     intrinsics.power_of_two: lambda exponent: _power_of_two,
     intrinsics.value_at: _value_at,
     intrinsics.prefetch: _prefetch,
@@ -109,4 +227,5 @@ _IMPLEMENTATIONS: dict[Any, Any] = {
 }
 for _function, _implementation in _IMPLEMENTATIONS.items():
     overload(_function, strict=False, jit_options={"forceinline": True})(_implementation)
-register_jitable(fastmath={"contract", "reassoc"})(intrinsics.four_dots)
+for _function in (intrinsics.dense_dot, intrinsics.square_sum, intrinsics.four_dots):
+    register_jitable(fastmath={"contract", "reassoc"})(_function)

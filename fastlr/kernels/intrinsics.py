@@ -4,32 +4,18 @@ The mathematical functions follow C: they return an infinity or NaN where `math`
 """
 
 import math
-from math import copysign, fabs, isfinite
+import threading
+import time
+from math import copysign as copysign
+from math import fabs as fabs
+from math import isfinite as isfinite
 from typing import Any, TypeVar, cast
 
-from fastlr.kernels.types import Ints, Reals, Values, Vector
+import numpy as np
 
-__all__ = [
-    "at",
-    "copysign",
-    "exp",
-    "expm1",
-    "fabs",
-    "fma",
-    "four_dots",
-    "index",
-    "isfinite",
-    "log",
-    "log1p",
-    "power",
-    "power_of_two",
-    "prefetch",
-    "sqrt",
-    "value_at",
-    "whole",
-    "wide",
-]
+from fastlr.kernels.types import Ints, IntVector, Reals, Values, Vector
 
+_ATOMIC = threading.Lock()
 Array = TypeVar("Array", bound=Reals)
 LARGEST_EXPONENT = 709.782712893384
 
@@ -63,6 +49,57 @@ def prefetch(array: Reals | Ints, k: int) -> None:
     """Start loading element k into the cache. It need not exist."""
 
 
+def load_acquire(array: Ints, k: int) -> int:
+    """Element k, and with it all that its writer had written before `store_release`."""
+    return array[k]
+
+
+def store_release(array: IntVector, k: int, x: int) -> None:
+    with _ATOMIC:
+        array[k] = x
+
+
+def fetch_add(array: IntVector, k: int, x: int) -> int:
+    """Add x to element k in one step, which acquires and releases. Returns what it held."""
+    with _ATOMIC:
+        array[k] += x
+        return array[k] - x
+
+
+def compare_exchange(array: IntVector, k: int, old: int, new: int) -> bool:
+    """If element k holds `old`, make it `new` in one step, which acquires and releases."""
+    with _ATOMIC:
+        if found := array[k] == old:
+            array[k] = new
+        return found
+
+
+def pause() -> None:
+    """Tell the processor that this is a turn of a loop that waits."""
+    time.sleep(0)  # Here the thread that is waited for needs the GIL.
+
+
+def yield_core() -> None:
+    """Let another thread have this core."""
+    time.sleep(0)
+
+
+def dense_dot(values: Values, start: int, weights: Reals, count: int) -> float:
+    """The product of `weights` with a dense row. Compiled, the terms are added in any order."""
+    total = 0.0
+    for j in range(count):
+        total += values[start + j] * weights[j]
+    return total
+
+
+def square_sum(values: Values, start: int, count: int) -> float:
+    """The product of a dense row with itself, likewise."""
+    total = 0.0
+    for j in range(count):
+        total += wide(values[start + j]) * wide(values[start + j])
+    return total
+
+
 def four_dots(
     values: Values, start: int, stride: int, weights: Reals, count: int, sums: Vector, step: int
 ) -> None:
@@ -77,6 +114,43 @@ def four_dots(
         c += values[start + 2 * stride + j] * weights[j]
         d += values[start + 3 * stride + j] * weights[j]
     sums[0], sums[step], sums[2 * step], sums[3 * step] = a, b, c, d
+
+
+def gemm(
+    address: int,
+    transpose_a: bool,
+    transpose_b: bool,
+    m: int,
+    n: int,
+    k: int,
+    alpha: float,
+    a: Reals,
+    a_start: int,
+    a_stride: int,
+    b: Reals,
+    b_start: int,
+    b_stride: int,
+    beta: float,
+    c: Vector,
+    c_start: int,
+    c_stride: int,
+) -> None:
+    """C = alpha A B + beta C, for C-order matrices: A is (m, k) and B is (k, n), once transposed.
+
+    Compiled, it calls BLAS's routine at `address`, which is sgemm if the three arrays are float32
+    and dgemm if they are float64. Every size must be below 2^31.
+    """
+
+    def matrix(array: Any, start: int, stride: int, rows: int, width: int, transpose: bool) -> Any:
+        if transpose:
+            return matrix(array, start, stride, width, rows, False).T
+        size = array.itemsize
+        return np.ndarray((rows, width), array.format, array, start * size, (stride * size, size))
+
+    left = matrix(a, a_start, a_stride, m, k, transpose_a)
+    right = matrix(b, b_start, b_stride, k, n, transpose_b)
+    result = matrix(c, c_start, c_stride, m, n, False)
+    result[:] = alpha * (left @ right) + (beta * result if beta else 0.0)
 
 
 def fma(a: float, b: float, c: float) -> float:
