@@ -1,122 +1,220 @@
 """The Summary of a linear or a logistic model, on the rows that it was fitted to."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastlr.backends.threads import serial_blas
-from fastlr.data.features import encoded_matrix
 from fastlr.data.inputs import require_data
-from fastlr.data.matrix import Matrix, outputs_of
-from fastlr.data.targets import (
-    as_labels,
-    as_sample_weight,
-    class_factors,
-    class_totals,
-    codes_among,
-)
-from fastlr.inference.covariance import softmax_covariance, weighted_covariance
-from fastlr.inference.summary import Summary, parameters_of
+from fastlr.data.matrix import FloatArray, Matrix, outputs_of
+from fastlr.inference.contrasts import Contrasts
+from fastlr.inference.likelihoods import Categorical, Gaussian, Likelihood
+from fastlr.inference.optimum import Checker, Constraints, Optimum
+from fastlr.inference.sandwich import Errors
+from fastlr.inference.summary import Summary, Target
 from fastlr.model import Model, require_width
-from fastlr.objectives.logistic import log_loss
-from fastlr.objectives.squares import Squares
-from fastlr.training.least_squares import as_alphas, squares_of
-from fastlr.training.logistic import Settings
+from fastlr.problem.information import undetermined
+from fastlr.problem.separation import class_shares, listed
 
 # The covariance of this many coefficients takes 130 MB and a few seconds.
 MOST_COEFFICIENTS = 4000
-# Rows that are fitted all but perfectly keep this curvature, so that their columns still count.
-LEAST_CURVATURE = 1e-16
+# Targets that each need a covariance of their own may hold this many such matrices in all.
+MOST_MATRICES = 8
 
 
-def summarise_least_squares(
-    model: Model, X: Any, y: Any, sample_weight: Any, alpha: Any, fit_intercept: bool
-) -> Summary:
-    alpha, *others = np.unique(as_alphas(alpha))
-    if others:
-        raise ValueError("summary needs one alpha for all targets; fit the targets one at a time")
-    rows = squares_of(_matrix(model, X, 1), y, sample_weight)
-    parameters = parameters_of(model)
-    if rows.y.shape[1] != len(parameters):
-        raise ValueError(f"y has {rows.y.shape[1]} target(s), and the model has {len(parameters)}")
-    with serial_blas():
-        covariance = weighted_covariance(rows.X, rows.row_weights, alpha, fit_intercept)
-    sums = [Squares.exact_residual_sums(rows, *each) for each in enumerate(parameters)]
-    squares, count = np.squeeze([it.rounded()[-1] for it in sums])[()], rows.row_weights.sum()
-    used = float(covariance.rank)
-    if alpha:
-        shrinkage = alpha * float(np.square(covariance.root[:-1]).sum())
-        used = len(model.weights) + fit_intercept - shrinkage
-    spare = count - used if count > used else np.nan
-    with np.errstate(divide="ignore"):
-        likelihood = -count / 2 * (np.log(2 * np.pi * squares / count) + 1)
-    noise = np.sqrt(squares / spare)
-    method = (
-        f"Noise standard deviation {_figures(noise)}, on {count - used:.6g} degrees of freedom. "
-    ) + (
-        f"Errors are those of the exact Gaussian posterior under the L2 penalty alpha={alpha:g}, "
-        "given that noise."
-        if alpha
-        else "Errors assume independent noise of one variance."
-    )
-    if count <= used and sample_weight is not None:
-        method += " A weight counts repeats of its row; scale these to sum to the number of rows."
-    title = _title("Ridge regression" if alpha else "Least squares", count, likelihood)
-    freedom = np.inf if alpha else spare
-    return Summary(model, covariance, fit_intercept, likelihood, title, method, freedom, noise)
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What a model was fitted to. `y` and `offsets` have a row for each row of X."""
+
+    X: Matrix
+    y: Any
+    weights: FloatArray
+    offsets: FloatArray | None
+    # The names of y's columns, if it had any.
+    names: list[str]
 
 
-def summarise_logistic(
-    model: Model, X: Any, y: Any, sample_weight: Any, settings: Settings
-) -> Summary:
-    if settings.penalty.l1:
-        raise ValueError(
-            "summary is not available with an L1 penalty: it holds coefficients at exactly 0, so "
-            "they have no Gaussian distribution. Use an L2 penalty, or none."
-        )
-    matrix, classes = _matrix(model, X, outputs_of(model.weights)), model.classes_
-    assert classes is not None
-    labels = codes_among(as_labels(y, matrix.shape[0]), classes)
-    weights = as_sample_weight(sample_weight, matrix.shape[0])
-    totals = class_totals(labels, weights, len(classes))
-    weights = weights * class_factors(settings.class_weight, classes, totals)[labels]
-    l2, intercept = settings.penalty.l2, settings.fit_intercept
-    with serial_blas():
-        scores = matrix.times(model.weights, model.offsets)
-        terms = log_loss(matrix, labels, weights, len(classes)).terms_at(scores)
-        if len(classes) == 2:
-            curvatures = np.maximum(terms.bends[:, 0], LEAST_CURVATURE * weights)
-            covariance = weighted_covariance(matrix, curvatures, l2, intercept)
-        else:
-            covariance = softmax_covariance(matrix, scores, weights, l2, intercept)
-    method = (
-        f"Errors are those of the Laplace approximation to the posterior under the L2 penalty "
-        f"C={settings.C:g}, which is a Gaussian prior."
-        if l2
-        else "Errors and tests are Wald's, at the maximum of the likelihood."
-    )
-    kind = "Logistic" if len(classes) == 2 else "Softmax"
-    title = _title(f"{kind} regression", weights.sum(), -terms.value)
-    return Summary(model, covariance, intercept, -terms.value, title, method)
-
-
-def _matrix(model: Model, X: Any, outputs: int) -> Matrix:
-    model.check()
-    width = len(model.weights)
-    if width * outputs > MOST_COEFFICIENTS:
+def matrix_of(model: Model, X: Any) -> Matrix:
+    model.check(finite=True)
+    width, coupled = len(model.weights), outputs_of(model.weights) if model.link == "logit" else 1
+    if width * coupled > MOST_COEFFICIENTS:
         raise ValueError(
             f"summary has a limit of {MOST_COEFFICIENTS:,} coefficients, because their covariance "
-            f"is a dense matrix; this model has {width:,} columns x {outputs} output(s)"
+            f"is a dense matrix; this model has {width:,} columns x {coupled} output(s)"
         )
-    matrix = encoded_matrix(X, model.encoding, model.backend, model.n_jobs)
+    matrix = model._matrix(X)
     require_width(matrix.shape[1], width)
     require_data(matrix)
     return matrix.checked()
 
 
-def _title(kind: str, count: float, likelihood: Any) -> str:
-    return f"{kind} on {count:,.10g} rows, log-likelihood {_figures(likelihood)}"
+def summarise(
+    model: Model, rows: Rows, limits: list[Constraints], tol: float, errors: Any, cluster: Any
+) -> Summary:
+    """`limits` has an entry for each independent target."""
+    regression, width = model.classes_ is None, len(model.weights)
+    kind = Errors.of(errors, cluster, rows.weights, regression)
+    if len(limits) * width**2 > MOST_MATRICES * MOST_COEFFICIENTS**2 and not (
+        regression and kind.kind == "model"
+    ):
+        raise ValueError(
+            f"summary would need {len(limits):,} covariances of {width:,} columns each, which is "
+            "over its limit; fit fewer targets at a time"
+        )
+    intercept = bool(limits[0].lower[-1] < limits[0].upper[-1])
+    penalised = any(each.l2.any() for each in limits)
+    weights = model.weights.reshape(width, -1)
+    starts = np.hsplit(
+        np.vstack([weights, np.resize(model.offsets, weights.shape[1])]), len(limits)
+    )
+    likelihoods, checker = _likelihoods(model, rows, len(limits)), Checker(rows.X, tol)
+    count = rows.weights.sum()
+    with serial_blas():
+        optima = list(map(checker.optimum, likelihoods, limits, starts))
+        used = np.array(list(map(_effective_parameters, optima, limits)))
+        losses = np.array([optimum.terms.loss for optimum in optima])
+        spare = np.where(count > used, count - used, np.nan)
+        noise = np.sqrt(2 * losses / spare) if regression else np.ones(len(optima))
+        targets = [_target(kind, *each) for each in zip(optima, used, noise, strict=True)]
+        contrasts = Contrasts.of(model, rows.X, rows.weights, intercept)
+        names = model.coef_names_ + ["intercept"] * intercept
+        coef = np.hstack([contrasts(it.parameters) for it in optima]).T[:, : len(names)]
+        std_err = np.hstack([it.errors(contrasts) for it in targets]).T[:, : len(names)]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        likelihood = (
+            -count / 2 * (np.log(4 * np.pi * losses / count) + 1) if regression else -losses
+        )
+        r_squared = 1 - losses / [each.null_loss(intercept) for each in likelihoods]
+    aic, bic = 2 * used - 2 * likelihood, np.log(count) * used - 2 * likelihood
+    separating = sorted({int(column) for optimum in optima for column in optimum.separating})
+    dependent = [
+        [names[column] for column in columns]
+        for columns in _dependent(optima, contrasts)
+        if not set(columns) <= set(separating)
+    ]
+
+    notes = [
+        f"Log-likelihood {_figures(likelihood)}. AIC {_figures(aic)}. BIC {_figures(bic)}. "
+        + ("R-squared" if regression else "McFadden's R-squared")
+        + f" {_figures(r_squared, 4)}."
+        + regression
+        * f" Noise standard deviation {_figures(noise)}, on {_figures(np.unique(count - used))} "
+        "degrees of freedom.",
+        _method(kind, regression, penalised, bool(separating)),
+    ]
+    if kind.kind == "model" and count < kind.rows and count <= used.max():
+        notes[-1] += " A weight counts repeats of its row; for survey weights, use errors='HC1'."
+    held = np.flatnonzero(np.any([~it.free[:-1].all(axis=1) for it in optima], axis=0))
+    for heading, columns in (
+        ("Reference levels, held at 0", contrasts.references),
+        ("Held at a bound, and taken as known", np.setdiff1d(held, contrasts.references)),
+        ("No finite estimate, as the classes are separated by", separating),
+    ):
+        notes += [f"{heading}: {listed([names[k] for k in columns])}."] * (len(columns) > 0)
+    for each in dependent:
+        fault = "is always 0" if len(each) == 1 else "depend on each other"
+        notes.append(f"Not determined: {listed(each)} {fault}.")
+
+    title, outputs = _labels(model, rows, penalised)
+    is_student = regression and not penalised and kind.kind == "model"
+    return Summary(
+        title,
+        "coef",
+        names,
+        outputs,
+        _lone(coef),
+        _lone(std_err),
+        float(spare.min()) if is_student else np.inf,
+        notes,
+        *map(_lone, (likelihood, aic, bic, r_squared, noise)),
+        dependent=dependent,
+        separating=[names[column] for column in separating],
+        model=model,
+        _targets=targets,
+        _contrasts=contrasts,
+        _X=rows.X,
+        _weights=rows.weights,
+    )
 
 
-def _figures(values: Any) -> str:
-    return ", ".join(f"{value:.7g}" for value in np.atleast_1d(values))
+def _likelihoods(model: Model, rows: Rows, targets: int) -> list[Likelihood]:
+    offsets = None if rows.offsets is None else rows.offsets.reshape(len(rows.weights), -1).T
+    if model.link == "logit":
+        shares = class_shares(rows.y, max(2, outputs_of(model.weights)))
+        return [Categorical(shares, rows.weights, offsets)]
+    y = rows.y.reshape(len(rows.weights), -1).T
+    if len(y) != targets:
+        raise ValueError(f"y has {len(y)} target(s), and the model has {targets}")
+    if model.classes_ is None:
+        return [Gaussian(each, rows.weights) for each in (y if offsets is None else y - offsets)]
+    shifts = [None] * targets if offsets is None else np.broadcast_to(offsets, y.shape)[:, None]
+    return [
+        Categorical(class_shares(each, 2), rows.weights, shift)
+        for each, shift in zip(y, shifts, strict=True)
+    ]
+
+
+def _effective_parameters(optimum: Optimum, limits: Constraints) -> float:
+    """The trace of the hat matrix, which without a penalty is the rank."""
+    root = optimum.whole.lifted_root
+    return float(root.shape[2] - limits.l2 @ np.einsum("jkr,jkr->j", root, root))
+
+
+def _target(kind: Errors, optimum: Optimum, used: float, noise: float) -> Target:
+    found = optimum.information
+    if kind.kind == "model":
+        return Target(optimum, found.lifted_root, noise, found.nulls)
+    root, blind = kind.root(optimum, used)
+    return Target(optimum, root, 1.0, np.dstack([found.nulls, blind]))
+
+
+def _dependent(optima: list[Optimum], contrasts: Contrasts) -> list[tuple[int, ...]]:
+    sets = set()
+    for found in {optimum.whole for optimum in optima}:
+        root, nulls = contrasts(found.lifted_root), contrasts(found.nulls)
+        involved = undetermined(root[:, :, None], nulls[..., None]).any(axis=1)
+        sets |= {tuple(np.flatnonzero(null).tolist()) for null in involved.T if null.any()}
+    return sorted(sets)
+
+
+def _method(kind: Errors, regression: bool, penalised: bool, separated: bool) -> str:
+    if kind.kind != "model":
+        return kind.note + penalised * " They leave out the bias that the L2 penalty brings."
+    if penalised:
+        posterior = "exact Gaussian" if regression else "Laplace approximation to the"
+        return f"Errors are those of the {posterior} posterior, with the L2 penalty as the prior."
+    if regression:
+        return "Errors assume independent noise of one variance."
+    if separated:
+        return "The likelihood has no maximum. Errors are Wald's, from the rows not separated."
+    return "Errors and tests are Wald's, at the maximum of the likelihood."
+
+
+def _labels(model: Model, rows: Rows, penalised: bool) -> tuple[str, list[str]]:
+    """The title, and a name for each row of the coefficients."""
+    classes, outputs = model.classes_, outputs_of(model.weights)
+    name = rows.names[0] if len(rows.names) == 1 else "y"
+    if classes is not None and model.link == "logit":
+        labels = [f"{label} against {classes[0]}" for label in classes[1:]]
+        title = f"Softmax regression of {name}"
+        if outputs == 1:
+            title = f"Logistic regression of {name} = {labels[0]}"
+    else:
+        word = "target" if classes is None else "label"
+        labels = rows.names or [f"{word} {k}" for k in range(outputs)]
+        method = "Ridge regression" if penalised else "Least squares regression"
+        subject = name if outputs == 1 else f"{outputs:,} {word}s"
+        title = f"{method if classes is None else 'Logistic regression'} of {subject}"
+    title += f", on {np.count_nonzero(rows.weights):,} rows"
+    if not np.isin(rows.weights, (0, 1)).all():
+        title += f" of total weight {rows.weights.sum():,.7g}"
+    return title, labels
+
+
+def _lone(values: FloatArray) -> Any:
+    return values[0] if len(values) == 1 else values
+
+
+def _figures(values: Any, digits: int = 7) -> str:
+    return listed([f"{value:.{digits}g}" for value in values])

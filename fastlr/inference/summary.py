@@ -1,188 +1,238 @@
-"""A fitted model's coefficients with their uncertainty, and intervals for its predictions."""
+"""A fitted model's coefficients with their uncertainty, and what follows from them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from fastlr.data.features import encoded_matrix
-from fastlr.data.matrix import FloatArray, Matrix
-from fastlr.inference import table
-from fastlr.inference.covariance import Covariance
+from fastlr.data.matrix import FloatArray, IntArray, Matrix
+from fastlr.inference.contrasts import Contrasts, against_first_class
+from fastlr.inference.effects import average_effects
+from fastlr.inference.estimates import Estimates, Ratios
+from fastlr.inference.optimum import Optimum
 from fastlr.model import Model
+from fastlr.problem.information import BATCH_ENTRIES, Mask, undetermined
 
-# Numbers held at a time while the rows' variances are found.
-BATCH_ENTRIES = 1 << 21
+# A direction in which a covariance is under this share of the model's own has no variance.
+SINGULAR = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One target or label, or all classes of a softmax model.
+
+    Its parameters' errors are `scale * root` times independent standard normals. `nulls` are
+    directions of which nothing is known, as in `Information`.
+    """
+
+    optimum: Optimum
+    root: FloatArray
+    scale: float
+    nulls: FloatArray
+
+    @property
+    def inverse_root(self) -> FloatArray:
+        return self.optimum.information.lifted_root
+
+    def unknown(self, contrasts: Contrasts) -> Mask:
+        """Which of the contrasts are held fixed, or are not determined."""
+        inverse_root = contrasts(self.inverse_root)
+        return undetermined(inverse_root, contrasts(self.nulls)) | ~inverse_root.any(axis=2)
+
+    def errors(self, contrasts: Contrasts) -> FloatArray:
+        errors = self.scale * np.linalg.norm(contrasts(self.root), axis=2)
+        return np.where(self.unknown(contrasts), np.nan, errors)
+
+
+class WaldTest(NamedTuple):
+    """A joint test that `degrees_of_freedom` coefficients are all 0.
+
+    The statistic is F where the summary has t, and chi-squared where it has z. With several targets
+    or labels, each field is an array.
+    """
+
+    statistic: Any
+    p_value: Any
+    degrees_of_freedom: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
-    """What an estimator's `summary` gives. Print it, or show it in a notebook.
+class Summary(Estimates):
+    """What an estimator's `summary` gives: `Estimates` of the coefficients, and these.
 
-    Arrays have an entry for each of `names`. With three or more classes they have a row for each
-    class after the first, and describe its difference from the first. With several targets they
-    have a row for each. A coefficient that the data do not determine has an error of NaN.
+    With three or more classes, arrays have a row for each class after the first, and describe its
+    difference from the first. With several targets or labels they have a row for each, and the
+    figures of fit are arrays. A categorical column's levels are differences from its reference.
 
     Attributes
     ----------
     names : list of str
         The features, and then "intercept" if there is one.
-    coef, std_err, statistic, p_value : ndarray
-        The test is two-sided, against zero.
-    log_likelihood : float, or ndarray for several targets
-        Of the rows given, without any penalty.
+    covariance : ndarray
+        That of `coef.ravel()`; with several targets or labels, a matrix for each.
+    log_likelihood, aic, bic : float
+        Without any penalty. The criteria count the effective number of coefficients.
+    r_squared : float
+        The share of variance explained; for a classifier, McFadden's.
+    noise_std : float
+        A regression's estimate of the noise's standard deviation. It is 1 for a classifier.
     dependent : list of list of str
         Sets of columns that depend on each other.
-    degrees_of_freedom : float
-        Those of Student's t; infinite where the statistic is normal.
-    noise_std : float, or ndarray for several targets
-        A regression's estimate of the noise's standard deviation. It is 1 for a classifier.
-    title, notes : str, list of str
-        What is printed above and below the table.
+    separating : list of str
+        The columns that separate the classes.
     """
 
-    model: Model
-    covariance: Covariance
-    fit_intercept: bool
     log_likelihood: Any
-    title: str
-    method: str
-    degrees_of_freedom: float = np.inf
-    noise_std: Any = 1.0
+    aic: Any
+    bic: Any
+    r_squared: Any
+    noise_std: Any
+    dependent: list[list[str]]
+    separating: list[str]
+    model: Model
+    _targets: list[Target]
+    _contrasts: Contrasts
+    _X: Matrix
+    _weights: FloatArray
 
     @cached_property
-    def names(self) -> list[str]:
-        return self.model.coef_names_ + ["intercept"] * self.fit_intercept
+    def covariance(self) -> FloatArray:
+        matrices = []
+        for target in self._targets:
+            root = target.scale * self._contrasts(target.root)[: len(self.names)].swapaxes(0, 1)
+            flat = root.reshape(len(root) * len(self.names), root.shape[2])
+            matrices.append(flat @ flat.T)
+        unknown = np.isnan(self.std_err).reshape(len(matrices), -1)
+        stacked = np.where(unknown[:, None] | unknown[:, :, None], np.nan, matrices)
+        return stacked[0] if len(matrices) == 1 else stacked
 
-    @cached_property
-    def coef(self) -> FloatArray:
-        rows = parameters_of(self.model)
-        if self.model.classes_ is not None and len(rows) > 1:
-            rows = rows[1:] - rows[0]
-        return (rows[0] if len(rows) == 1 else rows)[..., : len(self.names)]
+    def odds_ratios(self) -> Ratios:
+        """The factor by which one unit of each column multiplies the odds, with its interval."""
+        if self.model.classes_ is None:
+            raise ValueError("odds ratios need a classifier, and this model is a regression")
+        with np.errstate(over="ignore"):
+            ratios = np.exp(self.coef)
+            figures = ratios, ratios * self.std_err, np.inf, self.notes
+        return Ratios(self.title, "odds ratio", self.names, self.outputs, *figures, self)
 
-    @cached_property
-    def std_err(self) -> FloatArray:
-        errors = np.linalg.norm(self.covariance.root, axis=2).T * np.c_[self.noise_std]
-        errors[:, self.covariance.nulls.any(axis=1)] = np.nan
-        return errors[:, : len(self.names)].reshape(self.coef.shape)
+    def marginal_effects(self) -> Estimates:
+        """The slope of the prediction in each column, averaged over the rows, with its error.
 
-    @cached_property
-    def statistic(self) -> FloatArray:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.coef / self.std_err
+        As in statsmodels' `get_margeff()`, a level's is a slope too. A softmax model has a row for
+        every class, the first included.
+        """
+        width, outputs = self._X.shape[1], self.outputs
+        coef, errors = self.coef[..., :width], self.std_err[..., :width]
+        if self.model.classes_ is not None:
+            coef, errors = np.hstack([self._effects(target) for target in self._targets])
+            if len(coef) > len(outputs):
+                outputs = [str(label) for label in self.model.classes_]
+            elif len(coef) == 1:
+                coef, errors = coef[0], errors[0]
+        figures = coef, errors, self.degrees_of_freedom, self.notes
+        return Estimates(self.title, "marginal effect", self.names[:width], outputs, *figures)
 
-    @cached_property
-    def p_value(self) -> FloatArray:
-        return 2 * np.asarray(
-            special.stdtr(self.degrees_of_freedom, -np.abs(self.statistic)), float
+    def _effects(self, target: Target) -> FloatArray:
+        parameters, probabilities = target.optimum.parameters, target.optimum.terms.probabilities
+        assert probabilities is not None
+        slopes = self._contrasts(np.dstack([parameters, target.root]))[:-1]
+        moves = against_first_class(target.root)
+        effects, changes = average_effects(self._X, self._weights, probabilities, slopes, moves)
+        errors = np.linalg.norm(changes, axis=2)
+        is_open = undetermined(self._contrasts(target.inverse_root), self._contrasts(target.nulls))
+        errors[(is_open.any(axis=1) | target.unknown(self._contrasts).all(axis=1))[:-1]] = np.nan
+        return np.stack([effects.T, errors.T])[:, int(len(probabilities) == 2) :]
+
+    def wald_test(self, column: Any) -> WaldTest:
+        """Test that a column has no effect: all its levels together, in all classes.
+
+        `column` is a column of the frame, one of `names`, a feature's number, or a list of these.
+        Coefficients that have no standard error are left out.
+        """
+        places = np.unique(np.concatenate([self._places(it) for it in _as_list(column)]))
+        tests = [self._wald(target, places, column) for target in self._targets]
+        return tests[0] if len(tests) == 1 else WaldTest(*map(np.array, zip(*tests, strict=True)))
+
+    def _places(self, column: Any) -> IntArray:
+        spans = {} if self.model.encoding is None else self.model.encoding.spans
+        if column in spans:
+            return np.asarray(spans[column], dtype=np.int64)
+        if column in self.names:
+            return np.array([self.names.index(column)])
+        if isinstance(column, int | np.integer) and 0 <= column < self._X.shape[1]:
+            return np.array([column])
+        raise ValueError(f"there is no column {column!r}; give a column of X, or one of `names`")
+
+    def _wald(self, target: Target, places: IntArray, column: Any) -> WaldTest:
+        known = ~target.unknown(self._contrasts)[places]
+        coef, root, inverse_root = (
+            self._contrasts(array)[places][known]
+            for array in (target.optimum.parameters, target.root, target.inverse_root)
         )
+        if not len(coef) or not np.isfinite(root).all():
+            return WaldTest(np.nan, np.nan, len(coef))
+        # Whitened by the model's own errors, so that units and correlations cannot hide the rank.
+        lower = np.linalg.qr(inverse_root.T, mode="r").T
+        left, sizes, _ = np.linalg.svd(np.linalg.solve(lower, root), full_matrices=False)
+        if (rank := np.count_nonzero(sizes > SINGULAR * sizes.max(initial=0.0))) < len(coef):
+            raise ValueError(
+                f"{column!r} has {len(coef)} coefficients, but their robust covariance has rank "
+                f"{rank}, so they have no joint test; it needs more clusters than coefficients"
+            )
+        whitened = np.linalg.solve(lower, coef) @ left / sizes
+        with np.errstate(divide="ignore"):
+            statistic, count = float(whitened @ whitened / np.square(target.scale)), len(coef)
+        if self.degrees_of_freedom == np.inf:
+            return WaldTest(statistic, float(special.chdtrc(count, statistic)), count)
+        p_value = special.fdtrc(count, self.degrees_of_freedom, statistic / count)
+        return WaldTest(statistic / count, float(p_value), count)
 
-    @cached_property
-    def dependent(self) -> list[list[str]]:
-        nulls = self.covariance.nulls
-        sets = [np.flatnonzero(null) for null in nulls.T[~nulls[self._references].any(axis=0)]]
-        return [[self.names[column] for column in columns] for columns in sets]
-
-    @property
-    def notes(self) -> list[str]:
-        notes = [self.method]
-        if len(self._references):
-            listed = ", ".join(self.names[column] for column in self._references)
-            notes.append(f"Reference levels, held at 0: {listed}.")
-        for names in self.dependent:
-            fault = "is always 0" if len(names) == 1 else "depend on each other"
-            notes.append(f"Not determined: {', '.join(names)} {fault}.")
-        return notes
-
-    @property
-    def _references(self) -> Any:
-        encoding = self.model.encoding
-        return np.flatnonzero([] if encoding is None else encoding.is_reference)
-
-    def conf_int(self, alpha: float = 0.05) -> FloatArray:
-        """Intervals for `coef` at the level 1 - alpha, with (low, high) along a last axis."""
-        return self._interval(self.coef, self.std_err, alpha)
-
-    def predict_interval(self, X: Any, alpha: float = 0.05, noise: bool = True) -> FloatArray:
+    def predict_interval(
+        self, X: Any, alpha: float = 0.05, noise: bool = True, offset: Any = None
+    ) -> FloatArray:
         """Intervals at the level 1 - alpha, with (low, high) along a last axis.
 
         For a regression they are for a new y, or for its mean if `noise` is false. For two
-        classes they are for the second one's probability, and for more, for each one's. A row
-        whose prediction the data do not determine gets the widest interval.
+        classes they are for the second one's probability, and for more classes or for labels, for
+        each one's. A row whose prediction the data do not determine gets the widest interval.
         """
-        model = self.model
-        scores = model.decision_function(X)
-        matrix = encoded_matrix(X, model.encoding, model.backend, model.n_jobs).checked()
-        if model.classes_ is None:
-            variances = self._variances(matrix, None)[:, 0] + noise
-            errors = np.multiply.outer(np.sqrt(variances), self.noise_std)
-            return self._interval(scores, errors.reshape(scores.shape), alpha)
-        if scores.ndim == 1:
-            errors = np.sqrt(self._variances(matrix, None)[:, 0])
-            return special.expit(self._interval(scores, errors, alpha))
-        rivals = np.column_stack(
-            [special.logsumexp(np.delete(scores, k, 1), axis=1) for k in range(scores.shape[1])]
-        )
-        errors = np.sqrt(self._variances(matrix, scores))
-        return special.expit(self._interval(scores - rivals, errors, alpha))
-
-    def _variances(self, X: Matrix, scores: FloatArray | None) -> FloatArray:
-        """Of each row's score; or, by the delta method, of its classes' log odds."""
-        root, nulls = self.covariance.root, self.covariance.nulls
-        flat = root.reshape(len(root), -1)
-        outputs = 1 if scores is None else root.shape[1] + 1
-        variances = np.empty((X.shape[0], outputs))
-        step = 1 + BATCH_ENTRIES // (flat[0].size + nulls[0].size + outputs**2)
-        for first in range(0, X.shape[0], step):
-            rows = np.arange(first, min(first + step, X.shape[0]))
-            batch = X.take_rows(rows)
-            errors = batch.times(flat[:-1], flat[-1]).reshape(len(rows), *root.shape[1:])
-            if scores is not None:
-                errors = _log_odds_slopes(scores[rows])[:, :, 1:] @ errors
-            variances[rows] = np.einsum("ikr,ikr->ik", errors, errors)
-            if nulls.size:
-                strays = np.abs(batch.times(nulls[:-1], nulls[-1])) > self.covariance.slack
-                variances[rows[strays.any(axis=1)]] = np.inf
-        return variances
-
-    def _interval(self, centre: FloatArray, errors: FloatArray, alpha: float) -> FloatArray:
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha is {alpha!r}; give a number between 0 and 1, such as 0.05")
-        reach = -special.stdtrit(self.degrees_of_freedom, alpha / 2) * errors
-        return np.stack([centre - reach, centre + reach], axis=-1)
-
-    def _table(self) -> table.Table:
-        letter = "z" if self.degrees_of_freedom == np.inf else "t"
-        heads = ["coef", "std err", letter, f"P>|{letter}|", "2.5%", "97.5%"]
-        columns = [self.coef, self.std_err, self.statistic, self.p_value]
-        figures = np.concatenate([np.stack(columns, axis=-1), self.conf_int()], axis=-1)
-        classes = self.model.classes_
-        if figures.ndim == 2:
-            sections = [("", figures)]
-        elif classes is None:
-            sections = [(f"target {k}", part) for k, part in enumerate(figures)]
-        else:
-            labels = [f"{label} against {classes[0]}" for label in classes[1:]]
-            sections = list(zip(labels, figures, strict=True))
-        return table.Table(self.title, heads, self.names, sections, self.notes)
-
-    def __repr__(self) -> str:
-        return self._table().text()
-
-    def _repr_html_(self) -> str:
-        return self._table().html()
+        scores = self.model.decision_function(X, offset)
+        matrix = self.model._matrix(X).checked()
+        if self._targets[0].root.shape[1] > 1:
+            errors = _score_errors(self._targets[0], matrix, scores)
+            rivals = [special.logsumexp(np.delete(scores, k, 1), 1) for k in range(scores.shape[1])]
+            return special.expit(self._interval(scores - np.transpose(rivals), errors, alpha))
+        errors = np.hstack([_score_errors(target, matrix, None) for target in self._targets])
+        if self.model.classes_ is not None:
+            return special.expit(self._interval(scores, errors.reshape(scores.shape), alpha))
+        errors = np.hypot(errors, noise * self.noise_std)
+        return self._interval(scores, errors.reshape(scores.shape), alpha)
 
 
-def parameters_of(model: Model) -> FloatArray:
-    """A row for each output: its weights, and then its intercept."""
-    weights = model.weights.reshape(len(model.weights), -1)
-    return np.vstack([weights, np.resize(model.offsets, weights.shape[1])]).T.copy()
+def _as_list(column: Any) -> list[Any]:
+    if isinstance(column, list) and not column:
+        raise ValueError("column is an empty list; name at least one column")
+    return column if isinstance(column, list) else [column]
 
 
-def _log_odds_slopes(scores: FloatArray) -> FloatArray:
-    """For each row, the derivative of class k's log odds in class l's score."""
-    own = np.eye(scores.shape[1])
-    return own - special.softmax(np.where(own, -np.inf, scores[:, None, :]), axis=2)
+def _score_errors(target: Target, X: Matrix, scores: FloatArray | None) -> FloatArray:
+    """Of each row's score; or, by the delta method, of its classes' log odds."""
+    # With robust errors, the model's own root is needed only to judge the nulls.
+    judge = target.inverse_root if target.nulls.size else target.nulls
+    moves = np.dstack([target.root, judge, target.nulls])
+    flat, outputs = moves.reshape(len(moves), -1), moves.shape[1]
+    errors = np.zeros((X.shape[0], outputs))
+    step = 1 + BATCH_ENTRIES // (flat.shape[1] + outputs**2)
+    for first in range(0, X.shape[0] if flat.size else 0, step):
+        rows = np.arange(first, min(first + step, X.shape[0]))
+        changes = X.take_rows(rows).times(flat[:-1], flat[-1]).reshape(len(rows), outputs, -1)
+        if scores is not None:
+            own = np.eye(outputs)
+            others = special.softmax(np.where(own, -np.inf, scores[rows, None, :]), axis=2)
+            changes = (own - others) @ changes
+        root, *rest = np.split(changes, np.cumsum([target.root.shape[2], judge.shape[2]]), axis=2)
+        lengths = target.scale * np.linalg.norm(root, axis=2)
+        errors[rows] = np.where(undetermined(*rest), np.inf, lengths)
+    return errors

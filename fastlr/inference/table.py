@@ -30,16 +30,14 @@ class Table:
                 yield False, [name, *("-" if np.isnan(it) else f"{it:.5g}" for it in row)]
 
     def text(self) -> str:
-        rows = [(heading, [*map(_printable, cells)]) for heading, cells in self._rows()]
+        rows = [(heading, [*map(printable, cells)]) for heading, cells in self._rows()]
         first, *widths = (max(map(len, it)) for it in zip(*(row for _, row in rows), strict=True))
-        lines = [_printable(self.title)]
+        lines = [printable(self.title)]
         for heading, (name, *cells) in rows:
             line = "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
             lines += ["", line, "-" * len(line)] if heading else [line]
         notes = (
-            textwrap.fill(
-                _printable(it), NOTE_WIDTH, break_on_hyphens=False, break_long_words=False
-            )
+            textwrap.fill(printable(it), NOTE_WIDTH, break_on_hyphens=False, break_long_words=False)
             for it in self.notes
         )
         return "\n".join([*lines, "", *notes])
@@ -53,6 +51,6 @@ class Table:
         return "\n".join([*lines, "</table>", *(f"<p>{escape(note)}</p>" for note in self.notes)])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from data, and must not steer the terminal."""
     return text if text.isprintable() else repr(text)[1:-1]

@@ -5,43 +5,22 @@ import scipy.sparse as sp
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit, softmax
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from fastlr import LinearRegression, LogisticRegression, LogisticRegressionCV, Ridge
 from tests import nist
+from tests.inference.samples import (
+    THEIRS,
+    assert_agrees,
+    dummies,
+    ones,
+    plain,
+    sample,
+    summary,
+    titanic,
+)
 
 Z = 1.959963984540054
-
-
-@pytest.fixture(params=[np.asarray, sp.csr_array], ids=["dense", "sparse"])
-def form(request):
-    return request.param
-
-
-def sample(classes=None, rows=200):
-    rng = np.random.default_rng(0)
-    X = rng.normal(2, 1, (rows, 4))
-    if classes is None:
-        return X, X @ [1, 0, -2, 0.1] + rng.normal(size=rows)
-    scores = (X - 2) @ rng.normal(size=(4, classes)) / 2
-    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
-
-
-def summary(model, X, y, *weights):
-    return model.fit(X, y, *weights).summary(X, y, *weights)
-
-
-def ones(X):
-    return np.c_[X, np.ones(len(X))]
-
-
-def assert_agrees(table, theirs, rtol):
-    assert_allclose(table.coef, theirs.params.T, rtol=rtol, atol=1e-6)
-    assert_allclose(table.std_err, theirs.bse.T, rtol=rtol)
-    assert_allclose(table.statistic, theirs.tvalues.T, rtol=rtol, atol=rtol)
-    assert_allclose(table.p_value, theirs.pvalues.T, atol=rtol)
-    assert_allclose(table.conf_int(0.1), theirs.conf_int(0.1), rtol=rtol, atol=rtol)
-    assert table.log_likelihood == pytest.approx(theirs.llf)
 
 
 def test_two_by_two_table(form):
@@ -68,7 +47,7 @@ def test_published_tables_agree_with_statsmodels(file, separator, label, terms, 
     X = np.column_stack([frame.eval(term) for term in terms]).astype(float)
     y = frame.eval(label).to_numpy(int)
     theirs = (sm.Logit if y.max() == 1 else sm.MNLogit)(y, ones(X)).fit(disp=False)
-    assert_agrees(summary(LogisticRegression(penalty=None), X, y), theirs, 1e-4)
+    assert_agrees(summary(LogisticRegression(penalty=None), X, y), theirs, 1e-6)
 
 
 @pytest.mark.parametrize("name", nist.NAMES)
@@ -214,16 +193,7 @@ def test_no_spare_rows_give_no_errors():
 def test_weights_that_sum_to_one_are_explained():
     X, y = sample()
     shares = np.full(len(y), 1 / len(y))
-    assert "counts repeats" in LinearRegression().fit(X, y, shares).summary(X, y, shares).method
-
-
-@pytest.mark.parametrize("classes", [2, 3])
-def test_a_separating_column_gets_a_huge_error(classes):
-    X, y = sample(classes)
-    X[:, 0] = (y == 1) & (np.arange(200) < 20)
-    with pytest.warns(ConvergenceWarning, match="separable"):
-        table = summary(LogisticRegression(penalty=None), X, y)
-    assert table.std_err.flat[0] > 100 > table.std_err.flat[1]
+    assert "counts repeats" in summary(LinearRegression(), X, y, shares).notes[1]
 
 
 def test_refusals_say_why():
@@ -240,3 +210,112 @@ def test_refusals_say_why():
         LogisticRegression().fit(X, y).summary(X, y + 1)
     with pytest.raises(ValueError, match="alpha is 95"):
         summary(Ridge(), X, y).conf_int(95)
+
+
+@pytest.mark.parametrize("classes", [None, 2, 3])
+def test_the_covariance_the_figures_of_fit_and_the_frame_agree_with_statsmodels(classes):
+    X, y = sample(classes)
+    table, theirs = summary(plain(classes), X, y), THEIRS[classes](y, ones(X)).fit(disp=False)
+    assert_allclose(table.covariance, theirs.cov_params(), rtol=1e-6, atol=1e-9)
+    explained = theirs.prsquared if classes else theirs.rsquared
+    assert_allclose(
+        [table.aic, table.bic, table.r_squared], [theirs.aic, theirs.bic, explained], 1e-6
+    )
+    frame = table.to_frame(0.1)
+    assert_allclose(frame[["low", "high"]], theirs.conf_int(0.1).reshape(-1, 2), atol=1e-6)
+    row = frame.loc[("2 against 0", "x1") if classes == 3 else "x1"]
+    assert row["std_err"] == pytest.approx(np.ravel(theirs.bse[1])[-1])
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize(("target", "classes"), [("SibSp", None), ("Survived", 2), ("Pclass", 3)])
+def test_joint_tests_and_marginal_effects_agree_with_statsmodels(
+    target, classes, clustered, data_folder
+):
+    X, frame = titanic(data_folder)
+    y, tickets = frame[target], frame["Ticket"] if clustered else None
+    table = summary(plain(classes), X, y, cluster=tickets)
+    A, places = dummies(X, table)
+    robust = {"cov_type": "cluster", "cov_kwds": {"groups": pd.factorize(frame["Ticket"])[0]}}
+    theirs = THEIRS[classes](y.to_numpy(), A).fit(disp=False, **robust if clustered else {})
+    assert_allclose(table.std_err[..., places], theirs.bse.T, rtol=1e-6)
+    restrictions = np.kron(np.eye(2 if classes == 3 else 1), np.eye(6)[3:5])
+    test, joint = table.wald_test("Embarked"), theirs.wald_test(restrictions, scalar=True)
+    assert_allclose(test, [joint.statistic, joint.pvalue, len(restrictions)], rtol=1e-6)
+    assert table.wald_test(["Embarked=Q", "Embarked=S"]) == test
+    effects = table.marginal_effects()
+    if classes is None:
+        assert_allclose(effects.conf_int(), table.conf_int()[:-1])
+        return
+    assert_allclose(effects.coef[..., places[:-1]], theirs.get_margeff().margeff.T, rtol=1e-6)
+    assert_allclose(effects.std_err[..., places[:-1]], theirs.get_margeff().margeff_se.T, rtol=1e-6)
+    odds = table.odds_ratios()
+    assert_allclose(np.asarray(odds)[..., places], np.exp(theirs.params.T), rtol=1e-6)
+    assert_allclose(odds.conf_int()[..., places, :], np.exp(theirs.conf_int()), rtol=1e-6)
+    assert_allclose(odds.p_value, table.p_value)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_penalised_levels_are_contrasts_with_the_first(intercept, data_folder):
+    X, frame = titanic(data_folder)
+    model = LogisticRegression(fit_intercept=intercept, tol=1e-12)
+    table = summary(model, X, frame["Survived"])
+    A = pd.get_dummies(X, prefix_sep="=").assign(intercept=1)[table.names].to_numpy(float)
+    curvatures, is_weight = model.predict_proba(X).prod(axis=1), np.arange(A.shape[1]) < 7
+    inverse = np.linalg.inv(A.T * curvatures @ A + np.diag(1.0 * is_weight))
+    difference = np.eye(A.shape[1])[6] - np.eye(A.shape[1])[4]
+    assert table.coef[6] == pytest.approx(model.coef_[0] @ difference[:7], rel=1e-5)
+    assert table.std_err[6] ** 2 == pytest.approx(difference @ inverse @ difference, rel=1e-5)
+    assert_allclose(A @ table.coef, model.decision_function(X), atol=1e-5)
+    assert (table.coef[4], np.isnan(table.p_value[4])) == (0, True)
+    assert table.p_value[1] < 1e-30 or not intercept
+    assert "Survived = 1 against 0" in table.title
+    assert "Embarked=C" in str(table).split("Reference levels")[1]
+
+
+@pytest.mark.parametrize("penalised", [False, True])
+@pytest.mark.parametrize("classes", [None, 2, 3])
+def test_only_the_rows_of_the_fit_are_accepted(classes, penalised):
+    (X, y), weights = sample(classes), 1 + np.arange(200) % 5
+    model = (LogisticRegression() if classes else Ridge()) if penalised else plain(classes)
+    model.fit(X, y, weights)
+    for given in [
+        (X, y),
+        (X[:-2], y[:-2], weights[:-2]),
+        (X, y[::-1], weights),
+        (X[:, ::-1], y, weights),
+        (X * 1e4, y[::-1], weights),
+        (
+            X,
+            y,
+            weights,
+            np.linspace(0, 1, 200)[:, None] * np.arange(1, 1 + np.size(model.intercept_)),
+        ),
+    ]:
+        with pytest.raises(ValueError, match="not the optimum of these rows"):
+            model.summary(*given)
+    order = np.random.default_rng(0).permutation(200)
+    shuffled = model.summary(X[order], y[order], weights[order])
+    assert_allclose(shuffled.std_err, model.summary(X, y, weights).std_err)
+
+
+def test_a_loose_fit_gives_the_same_table():
+    X, y = sample(3)
+    loose, tight = (summary(plain(3, tol=tol), X, y) for tol in (1e-2, 1e-12))
+    assert_allclose(loose.conf_int(), tight.conf_int(), atol=1e-7)
+
+
+def test_plots_show_the_intervals_and_keep_names_as_text():
+    from matplotlib import pyplot
+
+    X, y = sample(3)
+    frame = pd.DataFrame(X[:, :2], columns=["$\\nosuch$", "a\nb"])
+    table = summary(plain(3), frame, np.array(["_a", "$\\b$", "c"])[y])
+    for estimates in table, table.odds_ratios(), table.marginal_effects():
+        figure = estimates.plot()
+        figure.draw_without_rendering()
+        axes = figure.axes[0]
+        assert [it.get_text() for it in axes.get_yticklabels()] == ["$\\nosuch$", "a\\nb"]
+        drawn = np.array([lines.get_segments() for lines in axes.collections])[..., 0]
+        assert_allclose(drawn, estimates.conf_int()[:, :2])
+        pyplot.close(figure)
