@@ -123,12 +123,17 @@ cdef inline const char* read_number(const char* start, double* value) noexcept n
 
 cdef const char* read_any_number(const char* start, double* value) noexcept nogil:
     cdef const char* end = start
-    cdef char* stop
-    cdef double number = NAN
     while not ends_token(end[0]):
         end += 1
+    return read_span(start, end, value)
+
+
+cdef const char* read_span(const char* start, const char* end, double* value) noexcept nogil:
+    """Read text that is all one finite number. Return its end, or NULL."""
+    cdef char* stop
+    cdef double number = NAN
     start += start[0] == c"+" and start[1] != c"-"
-    if start == end or from_chars(start, end, number).ptr != end:
+    if start >= end or from_chars(start, end, number).ptr != end:
         return NULL
     if number != number and is_digit((end - 1)[0]):
         # from_chars does not say whether a number was too large, or so small that it is zero.

@@ -4,6 +4,7 @@
 
 import numpy as np
 
+cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcmp
@@ -12,6 +13,8 @@ from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
 include "decimals.pxi"
+
+cnp.import_array()
 
 cdef extern from "<charconv>" nogil:
     cdef cppclass Printed "std::to_chars_result":
@@ -38,34 +41,57 @@ cdef struct Parser:
     int64_t highest
 
 
-def parse(bytes text not None, int base, int32_t width):
+cdef void* data_of(cnp.ndarray array, int element) except? NULL:
+    if not (
+        cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), element)
+        and cnp.PyArray_ISCARRAY_RO(array)
+    ):
+        raise TypeError(f"expected a contiguous array of {cnp.PyArray_DescrFromType(element)}")
+    return cnp.PyArray_DATA(array)
+
+
+def parse(bytes text not None, int base, int32_t width, bint multilabel, bint weighted):
     """Read whole lines, followed by PADDING, whose indices less `base` must be below `width`.
 
-    Returns the CSR arrays, the labels, the columns needed, each label's offset in the text, the
-    number of line ends, and the offset of the first bad token or -1. For a repeated index, that
-    is the end of its line.
+    Returns the CSR arrays, the labels, the columns needed, the weights, each row's offset in the
+    text, the number of line ends, and the offset of the first bad token or -1. For a repeated
+    index, that is the end of its line. With `multilabel`, the labels are a pair: all the rows'
+    labels, and where each row's start.
     """
     if not text.endswith(PADDING) or width < 0:
         raise ValueError("the text must end with PADDING, and the width must not be negative")
     cdef const char* start = PyBytes_AS_STRING(text)
     cdef const char* end = start + len(text) - <Py_ssize_t>len(PADDING)
-    cdef Py_ssize_t colons, breaks, rows = 0, lines = 0, bad = -1
+    cdef Py_ssize_t colons, breaks, rows = 0, lines = 0, bad = -1, commas = 0
     with nogil:
         count_marks(start, end - start, &colons, &breaks)
-    arrays = (
-        np.empty(colons + 1), np.empty(colons + 1, np.int32), np.zeros(breaks + 2, np.int64),
-        np.empty(breaks + 1), np.empty(breaks + 1, np.int64),
-    )
-    cdef double[::1] values = arrays[0], labels = arrays[3]
-    cdef int32_t[::1] columns = arrays[1]
-    cdef int64_t[::1] starts = arrays[2], offsets = arrays[4]
-    cdef Parser at = Parser(start, base, width, &values[0], &columns[0], 0, -1)
+    if multilabel:
+        commas = text.count(b",")
+    values, columns = np.empty(colons + 1), np.empty(colons + 1, np.int32)
+    labels, weights = np.empty(breaks + 1 + commas), np.ones(breaks + 1 if weighted else 0)
+    table = np.zeros((3, breaks + 2), np.int64)
+    cdef int64_t* starts = <int64_t*>data_of(table, cnp.NPY_INT64)
+    cdef int64_t* label_starts = starts + breaks + 2
+    cdef int64_t* offsets = label_starts + breaks + 2
+    cdef double* label = <double*>data_of(labels, cnp.NPY_FLOAT64)
+    cdef double* weight = <double*>data_of(weights, cnp.NPY_FLOAT64)
+    cdef const char* after
+    cdef Parser at = Parser(start, base, width, NULL, NULL, 0, -1)
+    at.values = <double*>data_of(values, cnp.NPY_FLOAT64)
+    at.columns = <int32_t*>data_of(columns, cnp.NPY_INT32)
     with nogil:
         while at.p < end:
             at.p = skip_blanks(at.p + 3 * (memcmp(at.p, b"\xef\xbb\xbf", 3) == 0))
             if not ends_row(at.p[0]):
                 offsets[rows] = at.p - start
-                if not read_row(&at, &labels[rows]):
+                if multilabel:
+                    label_starts[rows + 1] = label_starts[rows]
+                    after = read_labels(at.p, label, &label_starts[rows + 1])
+                elif weighted:
+                    after = read_weighted(at.p, &label[rows], &weight[rows])
+                else:
+                    after = read_number(at.p, &label[rows])
+                if after == NULL or not read_features(&at, after):
                     bad = at.p - start
                     break
                 rows += 1
@@ -74,8 +100,10 @@ def parse(bytes text not None, int base, int32_t width):
                 at.p += 1
             lines += at.p < end
             at.p += 1 + (at.p[0] == c"\r" and at.p[1] == c"\n")
-    csr = arrays[0][: at.entries], arrays[1][: at.entries], arrays[2][: rows + 1]
-    return *csr, arrays[3][:rows], at.highest + 1, arrays[4][:rows], lines, bad
+    csr = values[: at.entries], columns[: at.entries], table[0, : rows + 1]
+    labels = (labels[: label_starts[rows]], table[1, : rows + 1]) if multilabel else labels[:rows]
+    weights = weights[:rows] if weighted else None
+    return *csr, labels, at.highest + 1, weights, table[2, :rows], lines, bad
 
 
 cdef void count_marks(
@@ -119,11 +147,39 @@ cdef inline const char* read_index(const char* p, uint64_t* index) noexcept nogi
     return p + 1 if p[0] == c":" else NULL
 
 
-cdef int read_row(Parser* at, double* label) except -1 nogil:
-    """Read from a label to the end of its row. On failure, stay at the bad token."""
-    cdef const char* p = read_number(at.p, label)
-    if p == NULL:
-        return False
+cdef const char* read_labels(const char* p, double* labels, int64_t* count) noexcept nogil:
+    """Append labels such as `3,7` or `3, 7`, and return their end; or NULL. There may be none."""
+    cdef uint64_t label
+    cdef int digits
+    if read_index(p, &label) != NULL or memcmp(p, b"qid:", 4) == 0:
+        return p
+    while True:
+        digits = eight_digits(p, &label)
+        if digits == 0:
+            return NULL
+        labels[count[0]] = label
+        count[0] += 1
+        p += digits
+        if p[0] != c",":
+            return p if ends_token(p[0]) else NULL
+        p = skip_blanks(p + 1)
+
+
+cdef const char* read_weighted(const char* p, double* label, double* weight) noexcept nogil:
+    """Read `label:weight` or a bare label, and return its end; or NULL."""
+    cdef const char* colon = p
+    while not (ends_token(colon[0]) or colon[0] == c":"):
+        colon += 1
+    if read_span(p, colon, label) == NULL:
+        return NULL
+    if colon[0] != c":":
+        return colon
+    p = read_number(colon + 1, weight)
+    return p if weight[0] >= 0.0 else NULL
+
+
+cdef int read_features(Parser* at, const char* p) except -1 nogil:
+    """Read from the end of a label to the end of its row. On failure, stay at the bad token."""
     p = skip_blanks(p)
     if memcmp(p, b"qid:", 4) == 0 and not ends_token(p[4]):
         while not ends_token(p[0]):
@@ -183,30 +239,30 @@ cdef int sort_row(double* values, int32_t* columns, Py_ssize_t count) except -1 
     return distinct
 
 
-def mark(uint8_t[::1] seen, const int32_t[::1] columns):
+def mark(seen, columns):
     """`seen[columns] = 1` for the columns in range, several times as fast as NumPy does it."""
-    cdef size_t k, column, count = len(columns), width = len(seen)
+    cdef uint8_t* flags = <uint8_t*>data_of(seen, cnp.NPY_UINT8)
+    cdef const int32_t* indices = <int32_t*>data_of(columns, cnp.NPY_INT32)
+    cdef size_t k, column, count = columns.size, width = seen.size
     with nogil:
         for k in range(count):
-            column = columns[k]
+            column = indices[k]
             if column < width:
-                seen[column] = 1
+                flags[column] = 1
 
 
-def format_rows(
-    const double[::1] values,
-    const int32_t[::1] columns,
-    const int64_t[::1] starts,
-    const double[::1] labels,
-    int base,
-):
-    """The lines of these CSR rows, as bytes in an array. Each row is written in column order."""
-    cdef Py_ssize_t row, k, start, count, rows = len(labels), entries = len(values)
-    if len(columns) != entries or len(starts) != rows + 1:
+def format_rows(arrays, int base):
+    """The lines of (values, columns, starts, labels), as an array of bytes, in column order."""
+    cdef const double* values = <double*>data_of(arrays[0], cnp.NPY_FLOAT64)
+    cdef const int32_t* columns = <int32_t*>data_of(arrays[1], cnp.NPY_INT32)
+    cdef const int64_t* starts = <int64_t*>data_of(arrays[2], cnp.NPY_INT64)
+    cdef const double* labels = <double*>data_of(arrays[3], cnp.NPY_FLOAT64)
+    cdef Py_ssize_t row, k, start, count, rows = arrays[3].size, entries = arrays[0].size
+    if arrays[1].size != entries or arrays[2].size != rows + 1:
         raise ValueError("the arrays of a CSR matrix differ in length")
     text = np.empty(entries * (INDEX_BYTES + NUMBER_BYTES) + (rows + 1) * NUMBER_BYTES, np.uint8)
-    cdef uint8_t[::1] view = text
-    cdef char* p = <char*>&view[0]
+    cdef char* first = <char*>data_of(text, cnp.NPY_UINT8)
+    cdef char* p = first
     cdef vector[double] row_values
     cdef vector[int32_t] row_columns
     cdef bint ascending
@@ -232,18 +288,19 @@ def format_rows(
                 p = write_number(p + 1, row_values[k])
             p[0] = c"\n"
             p += 1
-    return text[: p - <char*>&view[0]]
+    return text[: p - first]
 
 
-def format_table(const double[:, ::1] table):
+def format_table(table):
     """A line of numbers for each row."""
-    cdef Py_ssize_t row, k, width = table.shape[1]
+    cdef const double* cells = <double*>data_of(table, cnp.NPY_FLOAT64)
+    cdef Py_ssize_t row, k, rows = table.shape[0], width = table.shape[1]
     cdef vector[char] text
-    text.resize(1 + table.shape[0] * width * NUMBER_BYTES)
+    text.resize(1 + rows * width * NUMBER_BYTES)
     cdef char* p = text.data()
-    for row in range(table.shape[0]):
+    for row in range(rows):
         for k in range(width):
-            p = write_number(p, table[row, k])
+            p = write_number(p, cells[row * width + k])
             p[0] = c" " if k + 1 < width else c"\n"
             p += 1
     return text.data()[: p - text.data()].decode("ascii")

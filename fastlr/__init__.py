@@ -4,6 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fastlr.encoders.descriptions import Category as Category
+    from fastlr.encoders.descriptions import Number as Number
+    from fastlr.encoders.descriptions import Text as Text
     from fastlr.estimators.least_squares import LinearRegression as LinearRegression
     from fastlr.estimators.least_squares import Ridge as Ridge
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
@@ -39,6 +42,7 @@ _MODULES = {
     "vectors": "SparseVector dot sparse_dot sparse_add sparse_sub matvec rmatvec loss gradient "
     "sgd_step sgd_epoch gradient_descent one_hot get_backend show_config",
     "model": "Model load",
+    "encoders.descriptions": "Text Category Number",
     "io": "load_svmlight iter_svmlight dump_svmlight",
     "estimators.sgd": "SGDClassifier SGDRegressor",
     "estimators.logistic": "LogisticRegression",

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -6,10 +8,12 @@ from fastlr.data.matrix import FloatArray, IntArray
 PADDING: bytes
 
 def parse(
-    text: bytes, base: int, width: int
-) -> tuple[FloatArray, NDArray[np.int32], IntArray, FloatArray, int, IntArray, int, int]: ...
+    text: bytes, base: int, width: int, multilabel: bool, weighted: bool
+) -> tuple[
+    FloatArray, NDArray[np.int32], IntArray, Any, int, FloatArray | None, IntArray, int, int
+]: ...
 def format_rows(
-    values: FloatArray, columns: NDArray[np.int32], starts: IntArray, labels: FloatArray, base: int
+    arrays: tuple[FloatArray, NDArray[np.int32], IntArray, FloatArray], base: int
 ) -> NDArray[np.uint8]: ...
 def format_table(table: FloatArray) -> str: ...
 def mark(seen: NDArray[np.uint8], columns: NDArray[np.int32]) -> None: ...

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from fastlr import _single, model_file
 from fastlr.atomic import PathLike
 from fastlr.data.dense import DenseMatrix
-from fastlr.data.encoding import Encoding
-from fastlr.data.features import encoded_matrix, encoded_row
+from fastlr.encoders.encoding import Encoding
+from fastlr.encoders.features import encoded_matrix, encoded_row
 from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_lazy, is_sparse
 from fastlr.data.lazy import as_target, map_rows
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
@@ -233,7 +233,7 @@ class Model:
 
     def _matrix(self, X: Any) -> Matrix:
         self.check()
-        matrix = encoded_matrix(X, self.encoding, self.backend, self.n_jobs)
+        matrix = encoded_matrix(X, self.encoding, self.backend, self.n_jobs, len(self.weights))
         require_width(matrix.shape[1], len(self.weights))
         return matrix
 
@@ -379,15 +379,21 @@ def estimator_state(
     }
 
 
-def write_model(path: PathLike, state: State) -> None:
-    """Write a state that `read_model` will accept, atomically."""
+def write_model(
+    path: PathLike, state: State, check: Callable[[str], object] | None = None
+) -> None:
+    """Write a state that `check`, or else `read_model`, can read back; atomically."""
     _checked_model(state)
-    model_file.write(path, state)
+    model_file.write(path, state, check or read_model)
 
 
 def _checked_model(state: State) -> Model:
     model = Model.from_state(state["model"])
     model.check(finite=True)
+    if model.classes_ is not None and model.classes_.dtype == object:
+        for label in model.classes_:
+            if isinstance(label, model_file.Unsaved):
+                raise ValueError(f"a file cannot hold the class {label.text}; use words or numbers")
     return model
 
 

@@ -6,9 +6,11 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -16,11 +18,12 @@ from numpy.typing import NDArray
 
 from fastlr.atomic import PathLike, replacing
 from fastlr.data.memory import memory_limit
+from fastlr.encoders.descriptions import Description
 
 State: TypeAlias = dict[str, Any]
 
 MAGIC = b"\x89FASTLR\n"
-VERSION = 1
+VERSION = 2
 # The magic, the version, the bytes of JSON and the bytes of arrays.
 PREFIX = struct.Struct("<8sIQQ")
 CHECKSUM = struct.Struct("<I")
@@ -28,7 +31,17 @@ CHECKSUM = struct.Struct("<I")
 JSON_LIMIT = 1 << 30
 # Bytes moved between chances for Ctrl-C; few enough to be summed while still in the cache.
 SLICE_BYTES = 1 << 20
+# Below this many elements, an array is not searched for zeros.
+SHORTEST_SPARSE = 64
 ARRAY_TYPES = re.compile(r"[<|]([biufSU][1-9]\d{0,6}|[Mm]8\[\w+\])")
+# Values that are saved as text: each one's type, and the way to its text and back.
+AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "$float": (float, str, float),
+    "$bytes": (bytes, bytes.hex, bytes.fromhex),
+    "$decimal": (Decimal, str, Decimal),
+    "$datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "$date": (date, date.isoformat, date.fromisoformat),
+}
 
 
 @dataclass(frozen=True)
@@ -42,21 +55,29 @@ class Unsaved:
 
 
 def require_version(version: object, source: str) -> None:
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise ValueError(
-            f"{source} has format version {version}, and this fastlr reads version {VERSION}; "
+            f"{source} has format version {version}, and this fastlr reads up to {VERSION}; "
             "if a newer fastlr wrote it, upgrade"
         )
 
 
-def write(path: PathLike, state: State) -> None:
-    """Write the state, atomically."""
+def write(path: PathLike, state: State, check: Callable[[str], object]) -> None:
+    """Write the state, atomically, once `check` has read the new file without an error."""
     arrays: list[NDArray[Any]] = []
     text = json.dumps(_to_json(state, arrays), allow_nan=False).encode()
     if len(text) > JSON_LIMIT:
         raise ValueError(f"the model's names and settings take over {JSON_LIMIT:,} bytes")
     head = PREFIX.pack(MAGIC, VERSION, len(text), sum(array.nbytes for array in arrays)) + text
-    with replacing(path, durable=True) as file:
+
+    def read_back(draft: str) -> None:
+        try:
+            check(draft)
+        except ValueError as error:
+            reason = str(error).removeprefix(f"{draft} is corrupt: ")
+            raise ValueError(f"{path} was not written, as it would not load: {reason}") from None
+
+    with replacing(path, read_back) as file:
         checksum = 0
         for array in (np.frombuffer(head, np.uint8), *arrays):
             for piece in _slices(array):
@@ -93,10 +114,17 @@ def _to_json(value: Any, arrays: list[NDArray[Any]]) -> Any:
     """What JSON lacks becomes `{"$kind": ...}`. Arrays are appended to `arrays`."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"$float": str(value)}
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, str | int):
         return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    for tag, (kind, to_text, _) in AS_TEXT.items():
+        if isinstance(value, kind):
+            return {tag: to_text(value)}
+    if isinstance(value, Description):
+        return {"$description": _to_json(value.state(), arrays)}
+    if isinstance(value, Set):
+        return {"$set": _to_json(sorted(value, key=repr), arrays)}
     if isinstance(value, list | tuple | range):
         items = [_to_json(item, arrays) for item in value]
         return {"$tuple": items} if isinstance(value, tuple) else items
@@ -104,17 +132,38 @@ def _to_json(value: Any, arrays: list[NDArray[Any]]) -> Any:
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
             return {key: _to_json(item, arrays) for key, item in value.items()}
         return {"$dict": _to_json([list(pair) for pair in value.items()], arrays)}
-    if isinstance(value, np.ndarray):
+    if getattr(getattr(value, "index", None), "inferred_type", None) == "string":
+        return _to_json(value.to_dict(), arrays)  # A pandas Series that goes by name.
+    if hasattr(value, "__array__"):
+        value = np.asarray(value)
         if value.dtype.kind in "OT" and value.ndim == 1:
             return {"$objects": _to_json(value.tolist(), arrays)}
         if ARRAY_TYPES.fullmatch((dtype := value.dtype.newbyteorder("<")).str):
-            arrays.append(np.asarray(value, dtype, order="C"))
-            return {"$array": [dtype.str, list(value.shape)]}
+            return _array_to_json(np.asarray(value, dtype, order="C"), arrays)
     if isinstance(value, np.random.RandomState):
         state = value.get_state(legacy=False)
         if state["bit_generator"] == "MT19937":
             return {"$random": _to_json(value.get_state(), arrays)}
     return {"$unsaved": value.text if isinstance(value, Unsaved) else repr(value)}
+
+
+def _array_to_json(array: NDArray[Any], arrays: list[NDArray[Any]]) -> Any:
+    """Numbers are saved as their non-zeros and the positions of these, if that is shorter."""
+    layout = [array.dtype.str, list(array.shape)]
+    if array.dtype.kind in "iuf" and array.size >= SHORTEST_SPARSE:
+        flat, index = array.reshape(-1), _position_type(array.size)
+        parts = {at: flat[at : at + SLICE_BYTES] for at in range(0, flat.size, SLICE_BYTES)}
+        count = sum(int(np.count_nonzero(part != 0)) for part in parts.values())
+        if count * (array.itemsize + index.itemsize) < array.nbytes:
+            found = [(at + np.flatnonzero(part != 0)).astype(index) for at, part in parts.items()]
+            arrays += [positions := np.concatenate(found), flat[positions]]
+            return {"$sparse": [*layout, len(positions)]}
+    arrays.append(array)
+    return {"$array": layout}
+
+
+def _position_type(size: int) -> np.dtype[Any]:
+    return np.dtype("<u4" if size <= 2**32 else "<u8")
 
 
 class _Reader:
@@ -129,8 +178,8 @@ class _Reader:
             )
         if len(prefix) < PREFIX.size:
             raise ValueError(f"{name} is truncated: it has only {len(prefix)} bytes")
-        _, version, self.json_bytes, self.array_bytes = PREFIX.unpack(prefix)
-        require_version(version, name)
+        _, self.version, self.json_bytes, self.array_bytes = PREFIX.unpack(prefix)
+        require_version(self.version, name)
         size = PREFIX.size + self.json_bytes + self.array_bytes + CHECKSUM.size
         if file.seekable() and (found := os.fstat(file.fileno()).st_size) != size:
             problem = "truncated" if found < size else "corrupt"
@@ -140,7 +189,7 @@ class _Reader:
                 f"{name} is too large: the limits are {JSON_LIMIT:,} bytes of names and settings, "
                 f"and {memory_limit():,} bytes, this machine's memory, in all"
             )
-        self.file, self.checksum = file, zlib.crc32(prefix)
+        self.file, self.checksum, self.room = file, zlib.crc32(prefix), memory_limit() - size
 
     def state(self) -> State:
         text = self.file.read(self.json_bytes)
@@ -148,7 +197,7 @@ class _Reader:
         state = json.loads(text.decode(), object_hook=self._from_json)
         if self.array_bytes or self.file.read(CHECKSUM.size) != CHECKSUM.pack(self.checksum):
             raise ValueError("its checksum does not match its contents")
-        return state
+        return state | {"version": self.version}
 
     def _from_json(self, entries: dict[str, Any]) -> Any:
         match list(entries.items()) if len(entries) == 1 else None:
@@ -156,8 +205,14 @@ class _Reader:
                 return self._array(dtype, shape)
             case [("$objects", list(items))]:
                 return np.fromiter(items, object, len(items))
-            case [("$float", str(text))]:
-                return float(text)
+            case [("$sparse", [str(dtype), list(shape), int(count)])]:
+                return self._sparse(dtype, shape, count)
+            case [(tag, str(text))] if tag in AS_TEXT:
+                return AS_TEXT[tag][2](text)
+            case [("$description", dict(state))]:
+                return Description.from_state(state)
+            case [("$set", list(items))]:
+                return set(items)
             case [("$tuple", list(items))]:
                 return tuple(items)
             case [("$dict", list(pairs))]:
@@ -169,6 +224,16 @@ class _Reader:
             case [("$unsaved", str(text))]:
                 return Unsaved(text)
         return entries
+
+    def _sparse(self, dtype: str, shape: list[Any], count: int) -> NDArray[Any]:
+        positions = self._array(_position_type(math.prod(shape)).str, [count])
+        values = self._array(dtype, [count])
+        self.room -= abs(math.prod(shape)) * values.itemsize
+        if self.room < 0:
+            raise ValueError(f"an array of shape {shape} does not fit in this machine's memory")
+        array = np.zeros(shape, dtype)
+        array.reshape(-1)[positions] = values
+        return array
 
     def _array(self, dtype: str, shape: list[Any]) -> NDArray[Any]:
         if not (ARRAY_TYPES.fullmatch(dtype) and all(type(n) is int and n >= 0 for n in shape)):

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastlr import backends, model_file
 from fastlr.atomic import PathLike
-from fastlr.data.encoding import Encoding
+from fastlr.encoders.encoding import Encoding
 from fastlr.data.inputs import is_sparse
 from fastlr.data.lazy import as_target
 from fastlr.data.matrix import FloatArray
@@ -42,6 +42,8 @@ class LinearModel(BaseEstimator):
     }
     # Private attributes that `_state` replaces, and so are left out of a pickle.
     _rebuilt: ClassVar[tuple[str, ...]] = ("_model",)
+    # Fitted attributes that a pickle keeps and a file leaves out, such as the folds' models.
+    _unsaved: ClassVar[tuple[str, ...]] = ("coefs_paths_",)
     _model: Model
     fit_intercept: bool
     n_jobs: int | None
@@ -105,7 +107,7 @@ class LinearModel(BaseEstimator):
 
     @feature_names_in_.setter
     def feature_names_in_(self, names: Any) -> None:
-        self._assign(encoding=Encoding(tuple(map(str, names)), (None,) * len(names)))
+        self._assign(encoding=Encoding.of_numbers(tuple(map(str, names))))
 
     @property
     def coef_names_(self) -> list[str]:
@@ -163,7 +165,10 @@ class LinearModel(BaseEstimator):
         A parameter that is code, such as a splitter, is kept only as text.
         """
         self._fitted()
-        write_model(path, self._state())
+        state = self._state()
+        for name in self._unsaved:
+            state["attributes"].pop(name, None)
+        write_model(path, state, self.load)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

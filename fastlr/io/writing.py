@@ -1,5 +1,6 @@
 """Write a LIBSVM file, formatting its blocks on threads."""
 
+import gzip
 import io
 import sys
 from collections.abc import Iterator
@@ -70,7 +71,7 @@ def dump_svmlight(
         raise ValueError(f"X has {matrix.shape[1]} columns, and the limit is {FEATURE_LIMIT}")
 
     def formatted(rows: Rows) -> tuple[NDArray[np.uint8], int]:
-        text = _libsvm.format_rows(rows.values, rows.columns, rows.starts, rows.labels, base)
+        text = _libsvm.format_rows((rows.values, rows.columns, rows.starts, rows.labels), base)
         return text, len(rows.labels)
 
     with ExitStack() as stack:
@@ -79,9 +80,14 @@ def dump_svmlight(
         if is_path(path):
             file = stack.enter_context(replacing(path))
             if module := compressor(path):
-                file, step = stack.enter_context(module.open(file, "wb")), COMPRESSED_BYTES
+                # gzip records a name, which must not be that of the draft.
+                if module is gzip:
+                    packed = gzip.GzipFile(path, "wb", fileobj=file)
+                else:
+                    packed = module.open(file, "wb")
+                file, step = stack.enter_context(packed), COMPRESSED_BYTES
         reach = stack.enter_context(late_progress(verbose, name_of(path), len(labels), "row"))
-        texts = in_order(formatted, _blocks(matrix, labels.ravel()), matrix.threads)
+        texts = in_order(formatted, _blocks(matrix, np.ascontiguousarray(labels.ravel(), np.float64)), matrix.threads)
         done, is_text = 0, isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
         for text, rows in stack.enter_context(closing(texts)):
             for start in range(0, len(text), step):
