@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from fastlr import _single, model_file
 from fastlr.atomic import PathLike
 from fastlr.data.dense import DenseMatrix
-from fastlr.encoders.encoding import Encoding
-from fastlr.encoders.features import encoded_matrix, encoded_row
 from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_lazy, is_sparse
 from fastlr.data.lazy import as_target, map_rows
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
 from fastlr.data.products import direct_product
+from fastlr.encoders.encoding import Encoding
+from fastlr.encoders.features import encoded_matrix, encoded_row
 from fastlr.kernels import links
 from fastlr.model_file import State
 
@@ -379,9 +379,7 @@ def estimator_state(
     }
 
 
-def write_model(
-    path: PathLike, state: State, check: Callable[[str], object] | None = None
-) -> None:
+def write_model(path: PathLike, state: State, check: Callable[[str], object] | None = None) -> None:
     """Write a state that `check`, or else `read_model`, can read back; atomically."""
     _checked_model(state)
     model_file.write(path, state, check or read_model)

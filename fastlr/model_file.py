@@ -34,6 +34,7 @@ SLICE_BYTES = 1 << 20
 # Below this many elements, an array is not searched for zeros.
 SHORTEST_SPARSE = 64
 ARRAY_TYPES = re.compile(r"[<|]([biufSU][1-9]\d{0,6}|[Mm]8\[\w+\])")
+MALFORMED = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, zlib.error
 # Values that are saved as text: each one's type, and the way to its text and back.
 AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "$float": (float, str, float),
@@ -99,7 +100,7 @@ def blamed(path: PathLike) -> Iterator[None]:
     """Report whatever goes wrong in taking a state apart as damage to its file."""
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
+    except MALFORMED as error:
         raise ValueError(f"{path} is corrupt: {type(error).__name__}: {error}") from None
     except ValueError as error:
         raise ValueError(f"{path} is corrupt: {error}") from None

@@ -35,7 +35,7 @@ def parts(path):
     return json.loads(content[PREFIX.size : end]), content[end : -CHECKSUM.size]
 
 
-def forge(path, tree, arrays, version=1):
+def forge(path, tree, arrays, version=2):
     """Write a file by the documented layout, with a right checksum."""
     text = json.dumps(tree).encode()
     content = PREFIX.pack(MAGIC, version, len(text), len(arrays)) + text + arrays
@@ -56,8 +56,8 @@ def test_values_come_back_as_they_were(tmp_path):
             np.array(["2020-01-01"], "M8[D]"),
         ],
     }
-    model_file.write(tmp_path / "state", state)
-    assert repr(model_file.read(tmp_path / "state")) == repr(state)
+    model_file.write(tmp_path / "state", state, model_file.read)
+    assert repr(model_file.read(tmp_path / "state")) == repr(state | {"version": 2})
 
 
 def test_every_cut_and_every_changed_byte_is_noticed(path):
@@ -81,8 +81,8 @@ def test_a_pickle_is_refused_and_not_run(tmp_path):
 
 
 def test_a_newer_file_says_so(path):
-    forge(path, *parts(path), version=2)
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    forge(path, *parts(path), version=3)
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         fastlr.load(path)
 
 

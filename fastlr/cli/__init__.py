@@ -6,8 +6,11 @@ import sys
 from collections.abc import Sequence
 
 from fastlr.cli.arguments import UsageError, parse
+from fastlr.cli.terminal import printable
 
 INTERRUPTED = 130
+# The extra that installs each optional package, and what needs it.
+EXTRAS = {"pyarrow": ("tables", "A table"), "matplotlib": ("plot", "--plot")}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
-        print(f"fastlr: error: {_one_line(error)}", file=sys.stderr)
+        print(f"fastlr: error: {printable(_one_line(error))}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     return 0
 
@@ -38,6 +41,13 @@ def _flush() -> None:
 
 
 def _one_line(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        package = str(error.name).partition(".")[0]
+        if package in EXTRAS:
+            return "{1} needs {package}; install fastlr[{0}]".format(
+                *EXTRAS[package], package=package
+            )
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).splitlines()) or type(error).__name__
+    hint = " (In the command, that is --text, --category or --drop.)" * ("Category(" in str(error))
+    return (" ".join(str(error).split("\n")) or type(error).__name__) + hint

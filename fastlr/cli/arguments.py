@@ -6,14 +6,15 @@ import os
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import fastlr
-from fastlr.atomic import destination
+from fastlr.atomic import destination, is_stream
 
 Options: TypeAlias = argparse.Namespace
 
-DATA_HELP = "LIBSVM text, which may be .gz, .bz2 or .xz; - is standard input"
+DATA_HELP = "CSV, TSV, Parquet or LIBSVM, which may be .gz, .bz2 or .xz; - is standard input"
+TABLE_OPTIONS = ("text", "category", "cross", "drop", "weight", "offset", "hash_bits", "columns")
 
 
 class UsageError(ValueError):
@@ -32,22 +33,25 @@ def parse(arguments: Sequence[str] | None) -> Options:
     train, predict, evaluate, inspect = (
         verbs.add_parser(name, help=summary, description=summary)
         for name, summary in [
-            ("train", "fit a model to LIBSVM files, and save it"),
+            ("train", "fit a model to tables or LIBSVM files, and save it"),
             ("predict", "print a prediction for each row of a file"),
             ("evaluate", "measure a model against a file's labels"),
             ("inspect", "describe a model file"),
         ]
     )
     _add_training(train.add_argument)
+    _add_columns(train, predict, evaluate)
     for verb in (predict, evaluate, inspect):
         verb.add_argument("model", metavar="MODEL", help="a model file")
     for verb in (predict, evaluate):
         verb.add_argument("file", metavar="FILE", help=DATA_HELP)
-        verb.add_argument(
-            "--one-based",
-            action="store_true",
-            help="for a model fitted in Python on data read with zero_based=False",
-        )
+        for flag, base, meaning in [
+            ("one", 1, "1, and the model's from 0"),
+            ("zero", -1, "0, and training's from 1"),
+        ]:
+            meaning = f"the file's LIBSVM indices count from {meaning}"
+            settings: Any = {"dest": "base", "const": base, "default": 0, "help": meaning}
+            verb.add_argument(f"--{flag}-based", action="store_const", **settings)
     predict.add_argument(
         "--proba", action="store_true", help="print each class's probability, in sorted order"
     )
@@ -78,7 +82,31 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--alpha", type=_number(float, 0), metavar="A", help="penalty of --online (default: 0)")
     add("--scheduler", metavar="ADDRESS", help="read and fit on this Dask scheduler's workers")
     add("--test", metavar="FILE", help="evaluate the model on this file")
+    add("--summary", action="store_true", help="print standard errors and p-values; try -C inf")
+    add("--multilabel", action="store_true", default=None, help="a row has a list of labels: a,b")
     add("--plot", metavar="PNG", help="draw the learning curve; needs Matplotlib")
+
+
+def _add_columns(*verbs: argparse.ArgumentParser) -> None:
+    train, predict, evaluate = (verb.add_argument_group("columns").add_argument for verb in verbs)
+    for add in (train, evaluate):
+        add("--target", metavar="COL", help="the column to predict; it makes FILE a table")
+        add("--weight", metavar="COL", help="how many times each row counts")
+    for flag, meaning in [
+        ("--text", "free text, for tf-idf of its words"),
+        ("--category", "levels, even if they are numbers"),
+        ("--drop", "not a feature"),
+    ]:
+        train(flag, action="append", default=[], metavar="COL", help=f"{meaning}; may be A,B,...")
+    train(
+        "--cross", action="append", default=[], metavar="A,B", help="a level for each combination"
+    )
+    hashing = "hash each text, category and cross into 2^N columns"
+    train("--hash-bits", type=_number(int, 1, 28), metavar="N", help=hashing)
+    for add in (train, predict, evaluate):
+        add("--offset", metavar="COL", help="a number to add to each row's score")
+        add("--columns", metavar="A,B,...", help="names for a table that has no header")
+        add("--weighted", action="store_true", default=None, help="LIBSVM rows begin label:weight")
 
 
 def _number(kind: type, lowest: float, highest: float = 1e100) -> Callable[[str], float]:
@@ -103,6 +131,22 @@ def _check_training(options: Options) -> None:
             and (options.online or options.cv or any(map(_is_pipe, options.files))),
             "--scheduler takes no --online, --cv or pipe: the workers read named files",
         ),
+        (
+            options.target is None and any(getattr(options, name) for name in TABLE_OPTIONS),
+            "options that name columns, and --hash-bits, are for a table; pass --target too",
+        ),
+        (options.target and options.weighted, "--weighted is for LIBSVM files; use --weight COL"),
+        (
+            options.scheduler
+            and (options.target or options.summary or options.multilabel or options.weighted),
+            "--scheduler takes no --target, --summary, --multilabel or --weighted",
+        ),
+        (
+            any("," not in cross for cross in options.cross),
+            "--cross takes two or more columns: A,B",
+        ),
+        (options.multilabel and options.regression, "--multilabel is not for --regression"),
+        (options.summary and options.online, "--summary needs the optimum, so no --online"),
         (given >= {"C", "cv"}, "--cv chooses C, so give only one of -C and --cv"),
         (
             options.regression and options.l1_ratio and not options.online,
@@ -137,10 +181,11 @@ def _check_training(options: Options) -> None:
 
 def _is_writable(path: str) -> bool:
     """A device is written in place, and a file is replaced from its folder."""
-    if os.path.exists(path) and not os.path.isfile(path):
+    if is_stream(path):
         return not os.path.isdir(path)
     try:
-        return os.access(os.path.dirname(destination(path)), os.W_OK)
+        is_locked = os.path.exists(path) and not os.access(path, os.W_OK)
+        return os.access(os.path.dirname(destination(path)), os.W_OK) and not is_locked
     except FileNotFoundError:
         return False
 

@@ -12,7 +12,6 @@ from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
 from fastlr.cli.cluster import read_on_workers
 from fastlr.cli.training_files import TrainingFiles
-from fastlr.io.loading import Pile
 from fastlr.io.streams import on_terminal
 from fastlr.model import estimator_state
 from fastlr.model_file import State
@@ -37,11 +36,9 @@ def fit(files: TrainingFiles, options: Options) -> tuple[State, dict[str, Any]]:
 
 @contextmanager
 def _read(files: TrainingFiles) -> Iterator[tuple[Any, Any]]:
-    pile = Pile(files.size)
-    for block in files:
-        pile.add(block)
-    rows = pile.finish()
-    yield rows.to_scipy(rows.width), rows.labels
+    batch = files.whole()
+    files.require_room()
+    yield batch.X, batch.y
 
 
 def _logistic(X: Any, y: Any, options: Options) -> State:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastlr import model_file
 from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
 from fastlr.cli.scoring import Scorer
@@ -19,7 +18,7 @@ def run(options: Options) -> None:
     fitted = {name: it for name, it in state["attributes"].items() if np.isscalar(it)}
     results = {
         "estimator": state["estimator"] or "Model",
-        "format_version": model_file.VERSION,
+        "format_version": state["version"],
         "features": len(model.weights),
         **({"classes": scorer.labels} if scorer.labels else {}),
         "nonzero_weights": int(np.count_nonzero(model.weights)),

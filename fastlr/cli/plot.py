@@ -3,13 +3,10 @@
 import os
 from typing import Any
 
+from matplotlib.figure import Figure
+
 from fastlr.atomic import replacing
 from fastlr.cli.arguments import UsageError
-
-try:
-    from matplotlib.figure import Figure
-except ImportError:
-    raise ImportError("--plot needs Matplotlib; install fastlr[plot]") from None
 
 
 def require_format(path: str) -> str:

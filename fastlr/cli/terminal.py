@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from typing import Any
 
@@ -12,32 +13,55 @@ def source(path: str) -> Source:
     return sys.stdin.buffer if path == "-" else path
 
 
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(it if it.isprintable() else repr(it)[1:-1] for it in text)
+
+
+def cell(text: str) -> str:
+    """`printable`, and with an apostrophe before what a spreadsheet would take for a formula."""
+    is_number = re.fullmatch(r"[-+](\d+\.?\d*|\.\d+)?([eE][-+]?\d+)?|-inf", text)
+    return "'" * bool(re.match(r'[ "]*[-+=@]', text) and not is_number) + printable(text)
+
+
 def warn(message: str) -> None:
-    print(f"fastlr: warning: {message}", file=sys.stderr)
+    print(f"fastlr: warning: {printable(message)}", file=sys.stderr)
 
 
-def report(results: dict[str, Any], as_json: bool) -> None:
-    """A line for each result, or one JSON object."""
+def report(results: dict[str, Any], as_json: bool, summary: Any = None) -> None:
+    """A line for each result and then the summary's table; or one JSON object."""
     if as_json:
+        results = results if summary is None else {**results, "summary": _summary_rows(summary)}
         print(json.dumps(_strict(results), default=repr))
     else:
-        print(*_lines(results, ""), sep="\n")
+        print(*_lines(results, ""), *[f"\n{summary}"] * (summary is not None), sep="\n")
+
+
+def _summary_rows(summary: Any) -> Any:
+    return str(summary)
 
 
 def _strict(value: Any) -> Any:
     """JSON has no infinity or NaN, so they become text."""
     if isinstance(value, dict):
         return {name: _strict(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _lines(results: dict[str, Any], indent: str) -> list[str]:
     lines = []
-    for name, value in results.items():
+    for key, value in results.items():
+        name = cell(key)
         if isinstance(value, dict):
             lines += [f"{indent}{name}:", *_lines(value, indent + "  ")]
         else:
             items = value if isinstance(value, list) else [value]
-            texts = (f"{item:.6g}" if isinstance(item, float) else str(item) for item in items)
+            texts = (
+                f"{item:.6g}" if isinstance(item, float) else cell(str(item)) for item in items
+            )
             lines.append(f"{indent}{name}: {' '.join(texts)}")
     return lines

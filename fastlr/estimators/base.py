@@ -16,10 +16,10 @@ from sklearn.utils.metaestimators import available_if
 
 from fastlr import backends, model_file
 from fastlr.atomic import PathLike
-from fastlr.encoders.encoding import Encoding
 from fastlr.data.inputs import is_sparse
 from fastlr.data.lazy import as_target
 from fastlr.data.matrix import FloatArray
+from fastlr.encoders.encoding import Encoding
 from fastlr.estimators.parameters import StrOptions, validate
 from fastlr.model import Model, estimator_state, read_model, write_model
 from fastlr.model_file import State

@@ -4,14 +4,17 @@ import math
 import re
 
 NUMBER = rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
-TABLE_REMEDY = "give it to `fastlr train` with --target, or pass it to fit as a data frame"
+TABLE_REMEDY = (
+    "the command reads a table with --target, or with a model that was fitted on one; in Python, "
+    "pass fit a data frame"
+)
 # What a file is, if it begins with these bytes.
 SIGNATURES = {
     b"\x1f\x8b": "compressed with gzip; decompress it, or pass a path that ends in .gz",
     b"BZh": "compressed with bzip2; decompress it, or pass a path that ends in .bz2",
     b"\xfd7zXZ": "compressed with xz; decompress it, or pass a path that ends in .xz",
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack or convert it",
-    b"PAR1": f"Parquet; name it .parquet, and {TABLE_REMEDY}",
+    b"PAR1": f"Parquet; named .parquet, {TABLE_REMEDY}",
     b"\x89FASTLR": "a fastlr model, not data",
     b"\xff\xfe": "UTF-16 text; save it as UTF-8",
     b"\xfe\xff": "UTF-16 text; save it as UTF-8",

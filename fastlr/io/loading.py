@@ -117,7 +117,9 @@ def load_svmlight(
     >>> X.toarray().tolist(), y.tolist()
     ([[3.0, 0.0, 0.5], [0.0, 7.0, 0.0]], [1.0, -1.0])
     """
-    reader = Reader(path, n_features, zero_based, n_jobs, verbose, multilabel=multilabel, weighted=weighted)
+    reader = Reader(
+        path, n_features, zero_based, n_jobs, verbose, multilabel=multilabel, weighted=weighted
+    )
     pile = Pile(reader.size)
     for block in reader:
         pile.add(block)
@@ -161,7 +163,9 @@ def iter_svmlight(
     """
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise ValueError(f"batch_size is {batch_size!r}; give a positive number of rows")
-    reader = Reader(path, n_features, zero_based, n_jobs, verbose, multilabel=multilabel, weighted=weighted)
+    reader = Reader(
+        path, n_features, zero_based, n_jobs, verbose, multilabel=multilabel, weighted=weighted
+    )
     return _matrices(reader, _batches(reader, batch_size), n_features)
 
 

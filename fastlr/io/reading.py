@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastlr import _libsvm
 from fastlr.backends import load_backend
-from fastlr.backends.threads import thread_count
+from fastlr.backends.threads import in_order, thread_count
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.sparse import SparseMatrix
 from fastlr.io.diagnosis import diagnose
@@ -22,7 +22,6 @@ from fastlr.io.streams import (
     LINE_LIMIT,
     Source,
     compressor,
-    in_order,
     is_path,
     late_progress,
     name_of,
@@ -125,8 +124,6 @@ class Reader:
         tile the file give each line once, and errors still count lines from the top of the file.
     limit : str, optional
         Why there may be only `n_features` features, for the error.
-    busy : bool
-        Whether the caller needs one of the threads for its own work on the blocks.
     weighted : bool or None
         Whether labels are `label:weight`. None judges by the first rows.
 
@@ -147,7 +144,6 @@ class Reader:
         verbose: bool | None = False,
         span: tuple[int, int] | None = None,
         limit: str | None = None,
-        busy: bool = False,
         multilabel: bool | None = False,
         weighted: bool | None = False,
     ) -> None:
@@ -166,7 +162,7 @@ class Reader:
             if compressor(source) or not is_path(source):
                 raise ValueError(f"{self.name} must be an uncompressed path to be read in parts")
             self.size = self.stored = max(0, min(span[1], self.stored) - span[0])
-        self.busy, self._begin, self._lines = busy, 0, 0
+        self._begin = self._lines = 0
         if multilabel and weighted:
             raise ValueError("rows with several labels have no weights; pass only one of the two")
         self.multilabel, self.weighted = multilabel, weighted
@@ -178,7 +174,7 @@ class Reader:
             file, position = stack.enter_context(opened(self.source))
             bar = late_progress(self.verbose, self.name, self.stored or None, "B")
             reach, done = stack.enter_context(bar), 0
-            blocks = in_order(self._parse, self._texts(file), self.threads, self.busy)
+            blocks = in_order(self._parse, self._texts(file), self.threads)
             for block, bad in stack.enter_context(closing(blocks)):
                 if bad >= 0:
                     raise self.error(block, bad, self._fault(block.text, bad))
@@ -209,7 +205,9 @@ class Reader:
             size = self.span[1] - self._begin
         has_rows = False
         for text in whole_lines(file, size, _libsvm.PADDING):
-            if not has_rows and (has_rows := bool(FIRST_ROW.search(text, 0, len(text) - len(_libsvm.PADDING)))):
+            if not has_rows and (
+                has_rows := bool(FIRST_ROW.search(text, 0, len(text) - len(_libsvm.PADDING)))
+            ):
                 text = self._read_dialect(text)
             yield text
             if _overlong_line(text) >= 0:

@@ -5,21 +5,17 @@ import os
 import sys
 import time
 import zlib
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import chain, islice
-from typing import IO, Any, TypeAlias, TypeGuard, TypeVar
+from typing import IO, Any, TypeAlias, TypeGuard
 
 from fastlr.atomic import PathLike
 from fastlr.progress import progress
 
 Source: TypeAlias = PathLike | IO[Any]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+TABLE_EXTENSIONS = (".csv", ".tsv", ".parquet", ".pq")
 # Work shorter than this is over before a progress bar could help.
 PATIENCE_SECONDS = 0.5
 # Room for ten million features in a row; without a limit, a file with no line ends fills memory.
@@ -41,6 +37,12 @@ def require_source(source: object, method: str) -> None:
 def name_of(source: Any) -> str:
     name = source if is_path(source) else getattr(source, "name", None)
     return os.fsdecode(name) if name and is_path(name) else f"<{type(source).__name__}>"
+
+
+def extension(name: str) -> str:
+    """In lower case, and before that of the compression."""
+    stem, last = os.path.splitext(name.lower())
+    return os.path.splitext(stem)[1] if last in COMPRESSORS else last
 
 
 def compressor(source: Source) -> Any:
@@ -85,32 +87,6 @@ def whole_lines(
         done += len(text) - len(padding)
         del parts
         yield text
-
-
-def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, busy: bool = False
-) -> Generator[Result, None, None]:
-    """`map` on threads of its own, which run a few items ahead of the caller.
-
-    A `busy` caller counts as one of the threads.
-    """
-    items = iter(items)
-    first = list(islice(items, 2))
-    if threads == 1 or len(first) < 2:
-        yield from map(work, chain(first, items))
-        return
-    pool = ThreadPoolExecutor(threads - busy, thread_name_prefix="fastlr-io")
-    pending: deque[Future[Result]] = deque(pool.submit(work, item) for item in first)
-    del first
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def on_terminal() -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastlr import _libsvm
 from fastlr.atomic import replacing
+from fastlr.backends.threads import in_order
 from fastlr.data.inputs import as_matrix
 from fastlr.data.sparse import SparseMatrix
 from fastlr.data.targets import as_reals
@@ -19,7 +20,6 @@ from fastlr.io.reading import FEATURE_LIMIT, Rows, index_base
 from fastlr.io.streams import (
     Source,
     compressor,
-    in_order,
     is_path,
     late_progress,
     name_of,
@@ -87,7 +87,11 @@ def dump_svmlight(
                     packed = module.open(file, "wb")
                 file, step = stack.enter_context(packed), COMPRESSED_BYTES
         reach = stack.enter_context(late_progress(verbose, name_of(path), len(labels), "row"))
-        texts = in_order(formatted, _blocks(matrix, np.ascontiguousarray(labels.ravel(), np.float64)), matrix.threads)
+        texts = in_order(
+            formatted,
+            _blocks(matrix, np.ascontiguousarray(labels.ravel(), np.float64)),
+            matrix.threads,
+        )
         done, is_text = 0, isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
         for text, rows in stack.enter_context(closing(texts)):
             for start in range(0, len(text), step):

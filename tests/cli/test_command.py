@@ -14,7 +14,7 @@ from sklearn import linear_model, metrics
 
 import fastlr
 from fastlr.cli import main
-from fastlr.io import reading
+from fastlr.io import streams
 
 RNG = np.random.default_rng(0)
 X = sp.random_array((3000, 40), density=0.2, format="csr", random_state=RNG)
@@ -116,7 +116,7 @@ def test_several_files_and_standard_input_are_one_data_set(run, monkeypatch, mod
 
 
 def test_a_longer_stream_takes_no_more_memory(run, monkeypatch):
-    monkeypatch.setattr(reading, "LARGEST_BLOCK", reading.FIRST_BLOCK)
+    monkeypatch.setattr(streams, "LARGEST_BLOCK", streams.FIRST_BLOCK)
     peaks = []
     for copies in (1, 2, 20):
         Path("long").write_bytes(Path("binary").read_bytes() * copies)

@@ -39,7 +39,8 @@ def estimator(request):
 
 
 def public(estimator):
-    return {name: value for name, value in vars(estimator).items() if not name.startswith("_")}
+    names = [name for name in vars(estimator) if not name.startswith("_")]
+    return {name: vars(estimator)[name] for name in names if name not in estimator._unsaved}
 
 
 def test_a_file_and_a_pickle_give_the_estimator_again(estimator, tmp_path):
@@ -109,8 +110,8 @@ def test_the_wrong_class_names_the_right_one(tmp_path):
 
 def test_a_newer_pickle_says_so():
     estimator = fastlr.LogisticRegression()
-    with pytest.raises(ValueError, match="version 2"):
-        estimator.__setstate__(estimator.__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match="version 3"):
+        estimator.__setstate__(estimator.__getstate__() | {"version": 3})
 
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "SGDClassifier"])

@@ -3,7 +3,6 @@ import gzip
 import io
 import lzma
 import random
-import threading
 import tracemalloc
 from decimal import Decimal, localcontext
 from itertools import pairwise
@@ -14,7 +13,7 @@ import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from fastlr import dump_svmlight, iter_svmlight, load_svmlight
-from fastlr.io import reading
+from fastlr.io import reading, streams
 from fastlr.io.reading import Reader
 
 PLAIN = b"1 0:2.5 3:-1\n-1\n1 1:1 2:1e3\n"
@@ -119,7 +118,6 @@ def test_an_error_gives_the_file_line_and_token(tmp_path, token, cause):
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        (b"1,3 1:0.5 2:1", "multi-label"),
         (b"1 0:3:0.5 1:7:1", "libffm"),
         (b"1 |words 3:0.5 cat", "Vowpal Wabbit"),
         (b"label,age,height\n1,2,3", "CSV"),
@@ -140,7 +138,8 @@ def test_other_formats_are_named(text, kind):
 
 
 def test_a_line_over_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(reading, "LINE_LIMIT", 100_000)
+    for module in (reading, streams):
+        monkeypatch.setattr(module, "LINE_LIMIT", 100_000)
     row = b"1 " + b" ".join(b"%d:1" % k for k in range(10_000)) + b"\n"
     assert load(row * 3)[0].nnz == 30_000
     with pytest.raises(ValueError, match="line 3: the line is longer than the limit"):
@@ -152,7 +151,7 @@ def test_compressed_files_are_read_and_their_damage_named(tmp_path, suffix, modu
     path, packed = tmp_path / f"data{suffix}", module.compress(PLAIN)
     path.write_bytes(packed)
     assert load_svmlight(path)[0].toarray().tolist() == EXPECTED
-    for damaged in (packed[:-9], PLAIN, packed[:12] + b"\xff" * 40):
+    for damaged in (packed[:-9], PLAIN, b"", packed[:12] + b"\xff" * 40):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match=f"data{suffix} cannot be decompressed"):
             load_svmlight(path)
@@ -176,17 +175,6 @@ def test_batches_make_up_the_file(large):
     assert [len(part) for part in labels] == [777] * 25 + [575]
     assert (sp.vstack(matrices) != X).nnz == 0
     assert np.concatenate(labels).tolist() == y.tolist()
-
-
-def test_an_abandoned_stream_ends_its_threads(large):
-    batches = iter_svmlight(large[0], batch_size=10, n_jobs=2)
-    next(batches)
-    workers = [thread for thread in threading.enumerate() if thread.name.startswith("fastlr-io")]
-    batches.close()
-    for thread in workers:
-        thread.join(10)
-    assert workers
-    assert not any(thread.is_alive() for thread in workers)
 
 
 def test_byte_ranges_give_each_line_once(tmp_path):
@@ -244,9 +232,9 @@ def test_damaged_text_is_refused_or_read_as_python_reads_it(fuzz_rounds):
             expected = plain_reading(bytes(text))
         except ValueError:
             with pytest.raises(ValueError, match=r"line \d"):
-                load(text)
+                load(text, multilabel=False)
         else:
-            X, y = load(text)
+            X, y = load(text, multilabel=False)
             entries = list(zip(X.indices.tolist(), X.data.tolist(), strict=True))
             rows = [entries[start:stop] for start, stop in pairwise(X.indptr)]
             assert list(zip(y.tolist(), rows, strict=True)) == expected
@@ -258,7 +246,7 @@ def test_public_files_read_as_in_scikit_learn(data_folder):
     for path in (data_folder / "formats").iterdir():
         if kind := next((kind for mark, kind in kinds.items() if mark in path.name), None):
             with pytest.raises(ValueError, match=kind):
-                load_svmlight(path)
+                load_svmlight(path, multilabel=False)
         elif "invalid_order" in path.name or "cmu" in path.name:
             rows = plain_reading(path.read_bytes())
             values = [value for _, row in rows for _, value in row]

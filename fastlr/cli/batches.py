@@ -1,0 +1,127 @@
+"""What the command learns from, whatever the files' format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr.cli import terminal
+from fastlr.cli.arguments import Options
+from fastlr.data.memory import memory_limit
+from fastlr.model_file import State
+
+# The most weights, features x outputs, that the command will fit: 2 GiB. That is five times the
+# widest public data set, and yet one wild index cannot fill the memory or the disk.
+MODEL_LIMIT = 1 << 28
+# Up to this many distinct labels are taken for classes, however few rows each has.
+FEW_CLASSES = 100
+QUANTITIES = "if the labels are quantities, pass --regression"
+
+
+class Batch(NamedTuple):
+    """Rows, and their bytes in the files. y is a vector, or a 0/1 CSR matrix of labels."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    offset: Any = None
+    size: int = 0
+
+
+class TrainingData(ABC):
+    """The training files as one data set, and what the model file remembers of them.
+
+    Attributes
+    ----------
+    labels : dict
+        Each class or label so far, and how a file first spelled it.
+    changes : int
+        How many rows of this pass were of another class than the row before.
+    size : int or None
+        The sum of the batches' sizes, if that is known.
+    features : dict or None
+        For an estimator's parameter of that name. A table has it from its first batch on.
+    """
+
+    features: dict[Any, Any] | None = None
+
+    def __init__(self, options: Options, names: list[str], sizes: list[int | None]) -> None:
+        self.name = ", ".join(names)
+        self.size = sum(filter(None, sizes)) if all(sizes) else None
+        self.has_classes = not options.regression
+        self.multilabel = bool(getattr(options, "multilabel", False))
+        self.labels: dict[Any, str] = {}
+        self.rows = self.changes = 0
+        self._last: Any = None
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """One pass, in constant memory."""
+
+    @abstractmethod
+    def whole(self) -> Batch:
+        """All the rows at once."""
+
+    def state(self) -> State:
+        """The spelling of each class, in sorted order."""
+        return {"labels": [self.labels[label] for label in sorted(self.labels)] or None}
+
+    def require_enough(self) -> None:
+        if not self.rows:
+            raise ValueError(f"{self.name}: there are no rows to fit")
+        if not self.has_classes:
+            return
+        if len(self.labels) < 2:
+            only = "label" if self.multilabel else "class"
+            raise ValueError(
+                f"{self.name}: there is only one {only}, {''.join(self.labels.values())}"
+            )
+        self._require_classes(FEW_CLASSES, 2)
+
+    def require_room(self) -> None:
+        """A fit keeps a few numbers for each row and class."""
+        if 3 * 8 * self.rows * len(self.labels) > memory_limit():
+            raise ValueError(
+                f"{self.name}: {self.rows:,} rows x {len(self.labels):,} classes do not fit in "
+                f"memory; pass --online, or {QUANTITIES}"
+            )
+
+    def _count(self, y: Any, spelling: Callable[[int], str]) -> None:
+        """Note a batch's classes. `spelling` gives a row's label, or refuses it as a class."""
+        self.rows += y.shape[0]
+        if self.multilabel or not self.has_classes:
+            return
+        starts = np.flatnonzero(np.append(True, y[1:] != y[:-1]))
+        self.changes += len(starts) - int(self._last is None or self._last == y[0])
+        self._last = y[-1]
+        if y.dtype == object:
+            firsts = dict(zip(y[starts][::-1].tolist(), starts[::-1].tolist(), strict=True))
+            new = [row for label, row in firsts.items() if label not in self.labels]
+        else:
+            starts = starts[~np.isin(y[starts], list(self.labels))]
+            new = starts[np.unique(y[starts], return_index=True)[1]].tolist()
+        for row in sorted(new):
+            self.labels[y[row : row + 1].tolist()[0]] = spelling(row)
+        if new:
+            self._require_classes(10 * FEW_CLASSES, 100, finished=False)
+
+    def _require_classes(self, allowed: int, spacing: int, finished: bool = True) -> None:
+        """Classes recur, and are numbered closely. Prices and ids do neither."""
+        count = len(self.labels)
+        if count <= allowed or self.multilabel:
+            return
+        low, high = min(self.labels), max(self.labels)
+        is_spread = not isinstance(low, str) and high - low > spacing * count
+        if (finished and self.rows < 2 * count) or (is_spread and self.rows < 20 * count):
+            raise ValueError(
+                f"{self.name}: {self.rows:,} rows have {count:,} different labels, from {low!r} to "
+                f"{high!r}, which are too many to be classes; {QUANTITIES}"
+            )
+
+    def _restart(self) -> None:
+        self.rows, self.changes, self._last = 0, 0, None
+
+    def _note_if_empty(self, name: str, rows: int) -> None:
+        if not rows and name != self.name:
+            terminal.warn(f"{name} is empty: it has no rows")

@@ -1,0 +1,197 @@
+"""Cut CSV or TSV text into blocks of whole rows, which PyArrow parses on our threads.
+
+Cutting it here lets any stream be read, and lets an error name its line. It also catches an
+unclosed quote, which a parser takes for one long cell.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fastlr.io.cells import column_key, trimmed
+from fastlr.io.streams import LARGEST_BLOCK, LINE_LIMIT, whole_lines
+
+SEPARATORS = (b",", b";", b"\t", b"|")
+# The header is looked for in this many rows, and bytes, at the top.
+TITLE_ROWS, TITLE_BYTES = 30, 1 << 22
+QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+MARK = b"\xef\xbb\xbf"
+
+
+class Chunk(NamedTuple):
+    """Whole rows, the number of their first line, and whether quotes in them enclose cells."""
+
+    text: bytes
+    line: int
+    quoted: bool
+
+
+class Record(NamedTuple):
+    cells: list[str]
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A file's name for errors, its separator, and its column names."""
+
+    name: str
+    separator: bytes
+    columns: Sequence[str] = ()
+
+    def records(self, text: bytes, quoted: bool = True) -> Iterator[Record]:
+        """The rows that are not blank. This is slow: it is for headers and errors."""
+        ends = rb"%b\r\n" % re.escape(self.separator)
+        enclosed = rb" *(%b) *(?![^%b])" % (QUOTED, ends) if quoted else rb"(?!)()"
+        pattern = re.compile(rb"(?:%b|([^%b]*))(\r\n|[%b]|\Z)" % (enclosed, ends, ends))
+        cells, start = [], 0
+        for match in pattern.finditer(text):
+            cell = match[1][1:-1].replace(b'""', b'"') if match[1] else match[2]
+            cells.append(unicodedata.normalize("NFC", cell.decode(errors="replace")).strip())
+            if match[3] != self.separator:
+                if any(cells):
+                    yield Record(cells, start, match.end())
+                cells, start = [], match.end()
+
+    def chunks(self, texts: Iterable[bytes], line: int) -> Iterator[Chunk]:
+        """Join blocks until no quote is open. Once TSV's quotes fail to pair, they are text."""
+        held, due, quoted = b"", 0, True
+        for more in chain(texts, [b""]):
+            held += more
+            if len(held) > 2 * LINE_LIMIT:
+                raise self.error(Chunk(held, line, quoted), 0, "a row or quote runs on too long")
+            if not held or (more and len(held) < due):
+                continue
+            text, fault = self._checked_quotes(held) if quoted else (held, None)
+            if fault is not None and more and not re.compile(QUOTED).match(text, fault):
+                due = 2 * len(held)
+                continue
+            if fault is not None and self.separator != b"\t":
+                problem = 'a quote does not enclose its cell; write a quote within quotes as ""'
+                raise self.error(Chunk(text, line, quoted), fault, problem)
+            quoted &= fault is None
+            yield Chunk(text if quoted else held, line, quoted)
+            held, due, line = b"", 0, line + (held.count(b"\n") or held.count(b"\r"))
+
+    def _checked_quotes(self, text: bytes) -> tuple[bytes, int | None]:
+        """The text without spaces before its quoted cells, and the offset of a bad quote."""
+        if b'"' not in text:
+            return text, None
+        inside = rb"[^%b\r\n]" % re.escape(self.separator)
+        if b' "' in text:
+            text = re.sub(rb"(?<!%b) *+(%b|(?=\"))" % (inside, QUOTED), rb"\1", text)
+        pattern = rb'(?:[^"]++|(?<=%b)"|%b *+(?!%b))*+' % (inside, QUOTED, inside)
+        end = next(re.finditer(pattern, text)).end()
+        return text, None if end == len(text) else end
+
+    def parse(self, chunk: Chunk, wanted: dict[str, int]) -> Any:
+        """A table of the trimmed text of these columns, by name, without the blank rows."""
+        text, places = self._unicode(chunk), [str(k) for k in range(len(self.columns))]
+        separator = self.separator.decode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(False, len(text) + 1, column_names=places),
+                pyarrow.csv.ParseOptions(
+                    separator,
+                    quote_char=chunk.quoted and '"',
+                    invalid_row_handler=lambda row: (
+                        "error" if row.text.replace(separator, "").strip() else "skip"
+                    ),
+                ),
+                pyarrow.csv.ConvertOptions(False, dict.fromkeys(places, pa.string())),
+            )
+        except pa.ArrowInvalid as error:
+            raise self._ragged(chunk) or ValueError(f"{self.name}: {error}") from None
+        table = _without_blank_rows(table)
+        return pa.table({name: trimmed(table[place]) for name, place in wanted.items()})
+
+    def _unicode(self, chunk: Chunk) -> bytes:
+        if chunk.text.isascii():
+            return chunk.text
+        try:
+            return unicodedata.normalize("NFC", chunk.text.decode()).encode()
+        except UnicodeDecodeError as error:
+            raise self.error(chunk, error.start, "this is not UTF-8; save it as UTF-8") from None
+
+    def _ragged(self, chunk: Chunk) -> ValueError | None:
+        for cells, start, _ in self.records(chunk.text, chunk.quoted):
+            if len(cells) != len(self.columns):
+                problem = (
+                    f"the row that begins {cells[0][:40]!r} has {len(cells)} cell(s), but there "
+                    f"are {len(self.columns)} columns; a cell that holds "
+                    f"{self.separator.decode()!r} needs quotes"
+                )
+                return self.error(chunk, start, problem)
+        return None
+
+    def error(self, chunk: Chunk, offset: int, problem: str) -> ValueError:
+        line = chunk.line + len((chunk.text[:offset] + b".").splitlines()) - 1
+        return ValueError(f"{self.name}, line {line}: {problem}")
+
+
+def read(
+    file: IO[bytes], name: str, known: Collection[str], headless: Sequence[Sequence[str]]
+) -> tuple[Dialect, Iterator[Chunk]]:
+    """The dialect, and the rows below the header.
+
+    The header is the row near the top that has most of the `known` names. `headless` gives the
+    names that a file with no header may have, which are told apart by their number.
+    """
+    texts = whole_lines(file, least=LARGEST_BLOCK)
+    if not (head := next(texts, b"").removeprefix(MARK)).strip():
+        raise ValueError(f"{name} is empty")
+    if head.startswith((b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04", b"PAR1", b"\x1f\x8b")):
+        raise ValueError(
+            f"{name} is not UTF-8 text: it is UTF-16, a spreadsheet, or a Parquet or gzip file "
+            "without that extension; save it as UTF-8 CSV, or rename it"
+        )
+    dialect, end = _header(head[:TITLE_BYTES], name, set(map(column_key, known)), headless)
+    rows = chain([head[end:] or b"\n"], texts)
+    return dialect, dialect.chunks(rows, 1 + len(head[:end].splitlines()))
+
+
+def _header(
+    head: bytes, name: str, keys: set[str], headless: Sequence[Sequence[str]]
+) -> tuple[Dialect, int]:
+    separators = sorted(SEPARATORS, key=lambda it: it != b"\t" or ".tsv" not in name.lower())
+    dialects = [Dialect(name, separator) for separator in separators]
+    tops = [list(islice(dialect.records(head), TITLE_ROWS)) for dialect in dialects]
+    candidates = [(it, row) for it, top in zip(dialects, tops, strict=True) for row in top]
+
+    def matches(row: Record) -> int:
+        return len(keys.intersection(map(column_key, row.cells)))
+
+    if not candidates:
+        raise ValueError(f"{name} is empty")
+    dialect, row = max(candidates, key=lambda it: (matches(it[1]), len(it[1].cells)))
+    if matches(row) >= (len(keys) if headless else 1):
+        return replace(dialect, columns=row.cells), row.end
+    firsts = [(it, top[0]) for it, top in zip(dialects, tops, strict=True) if top]
+    for names in headless:
+        for dialect, row in firsts:
+            if len(row.cells) == len(names):
+                return replace(dialect, columns=names), 0
+    dialect, row = max(firsts, key=lambda it: len(it[1].cells))
+    if headless:
+        problem = f"has {len(row.cells)} cell(s) in its first row, for {len(headless[0])} columns"
+        raise ValueError(f"{name} {problem}")
+    return replace(dialect, columns=row.cells), row.end
+
+
+def _without_blank_rows(table: Any) -> Any:
+    blank = None
+    for column in table.columns:
+        empty = pc.equal(pc.binary_length(pc.ascii_trim_whitespace(column)), 0)
+        blank = empty if blank is None else pc.and_(blank, empty)
+        if not pc.any(blank).as_py():
+            return table
+    return table.filter(pc.invert(blank))
