@@ -1,24 +1,18 @@
-"""Bytes that the main kernels move a second, against what this machine's memory can deliver.
-
-python -m bench.bandwidth
+"""The bytes of X that a pass reads, against a plain streaming read on as many threads. A sparse
+pass also reads or writes a weight at random for each entry, which is not counted. Shuffled passes
+jump between rows, and each step waits for the one before it.
 """
 
 import numpy as np
 
 import fastlr
 from bench.datasets import synthetic
-from bench.report import duration, markdown, replace_region
-from bench.sweep import best_time
+from bench.report import best_time, duration, markdown, write_page
 from fastlr.backends.threads import run_parts, serial_blas, thread_count
 from fastlr.data.inputs import as_matrix
-from fastlr.objectives.logistic import log_loss
-from fastlr.objectives.objective import Objective
-from fastlr.objectives.penalty import Penalty
-from fastlr.solvers.dual import dual_ascent
-from fastlr.solvers.goal import Goal
 
 # Seconds to spend on each figure.
-BUDGET = 0.4
+BUDGET = 0.2
 
 
 def read_rate(array, threads):
@@ -29,19 +23,16 @@ def read_rate(array, threads):
 
 
 def passes(X, y, threads):
-    """Each pass over X, with the threads that it can use."""
+    """Each pass over X, with its time and the threads that it can use."""
     matrix, w = as_matrix(X, n_jobs=threads), np.zeros(X.shape[1])
-    loss = log_loss(matrix.checked(), y, np.ones(len(y)), 2)
-    start, residuals = np.zeros((X.shape[1] + 1, 1)), y - 0.5
-    loss.move_to(start)
-    yield "input check", matrix.checked, threads
-    yield "X w", lambda: matrix.times(w), threads
-    yield "X' r", lambda: matrix.transposed_times(residuals), threads
-    yield "Hessian product", lambda: loss.hessian_times(start), threads
-    objective = Objective(loss, Penalty(0.0, 1.0), True)
-    yield "first dual epoch", lambda: next(dual_ascent(objective, start, Goal(1e-9), 0)), 1
-    order = np.random.default_rng(0).permutation(len(y))
-    yield "shuffled sgd_epoch", lambda: fastlr.sgd_epoch(X, y, w, 1e-4, order=order), 1
+    residuals, order = y - 0.5, np.random.default_rng(0).permutation(len(y))
+    yield "input check", best_time(matrix.checked, BUDGET), threads
+    yield "X w", best_time(lambda: matrix.times(w), BUDGET), threads
+    yield "X' r", best_time(lambda: matrix.transposed_times(residuals), BUDGET), threads
+    history = fastlr.LogisticRegression(C=0.01, solver="dual", tol=1e-4).fit(X, y).history_
+    yield "dual epoch", np.diff([record["seconds"] for record in history]).min(), threads
+    epoch = best_time(lambda: fastlr.sgd_epoch(X, y, w, 1e-4, order=order), BUDGET)
+    yield "shuffled sgd_epoch", epoch, 1
 
 
 def main():
@@ -52,8 +43,7 @@ def main():
     with serial_blas():
         limits = {threads: read_rate(dense, threads) for threads in (1, thread_count())}
         for name, X, size in zip(("CSR", "dense"), (sparse, dense), sizes, strict=True):
-            for work, call, threads in passes(X, y, thread_count()):
-                seconds = best_time(call, BUDGET)
+            for work, seconds, threads in passes(X, y, thread_count()):
                 lines.append(
                     {
                         "Pass": f"{work}, {name}, {size / 1e6:.0f} MB",
@@ -65,7 +55,7 @@ def main():
                 )
     rates = " and ".join(f"{rate / 1e9:.0f} GB/s on {count}" for count, rate in limits.items())
     print(text := f"A plain read of memory runs at {rates} threads.\n\n{markdown(lines)}")
-    replace_region("bandwidth", text)
+    write_page("bandwidth", __doc__, text)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """The `measure` fixture, by which a benchmark tells bench/report.py what it timed."""
 
-import tracemalloc
-
 import pytest
 
+from bench.apart import peak_megabytes
 from bench.datasets import MissingData
 
 
@@ -35,18 +34,21 @@ class Measure:
             return self.benchmark.pedantic(function, args, rounds=rounds)
         return self.benchmark(function, *args)
 
+    @property
+    def seconds(self):
+        return self.benchmark.stats["min"]
+
     def note(self, **figures):
         """Show figures beside the time: `note(test_log_loss=0.31)`."""
         self.benchmark.extra_info.setdefault("figures", {}).update(figures)
 
+    def limit(self, name, value, most):
+        """Show a figure that has a target of its own: `limit("peak MB", 120, 150)`."""
+        self.benchmark.extra_info.setdefault("limits", []).append((name, value, most))
+
     def note_peak_memory(self, function, *args):
         """Run `function(*args)` again, and note the most that Python and NumPy held for it."""
-        tracemalloc.start()
-        try:
-            function(*args)
-            self.note(peak_MB=tracemalloc.get_traced_memory()[1] / 1e6)
-        finally:
-            tracemalloc.stop()
+        self.note(peak_MB=peak_megabytes(function, *args))
 
 
 @pytest.fixture

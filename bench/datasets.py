@@ -1,7 +1,7 @@
 """Benchmark inputs: public data sets through FASTLR_DATA, and seeded synthetic ones."""
 
 import os
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,23 @@ def data_folder() -> Path:
     return Path(os.environ["FASTLR_DATA"])
 
 
-@cache
+@lru_cache(maxsize=3)
 def load(name: str) -> tuple[Any, np.ndarray]:
     """(X, y) for `set` or `set:form`, as float64 CSR with int32 indices or a C-order array.
 
-    The forms are `tfidf` and `standardised`. The sets `small`, `large` and `classes` are synthetic.
+    The forms are `tfidf`, `standardised` and `float32`. The sets `small`, `large` and `classes` are
+    synthetic, and `breast_cancer` and `digits` come with scikit-learn.
     """
     source, _, form = name.partition(":")
-    X, y = synthetic(*SYNTHETIC[source]) if source in SYNTHETIC else _stored(source)
+    if source in SYNTHETIC:
+        X, y = synthetic(*SYNTHETIC[source])
+    elif source in ("breast_cancer", "digits"):
+        from sklearn import datasets
+
+        X, y = getattr(datasets, f"load_{source}")(return_X_y=True)
+        X = np.ascontiguousarray(X)
+    else:
+        X, y = _stored(source)
     if form == "tfidf":
         from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -35,6 +44,8 @@ def load(name: str) -> tuple[Any, np.ndarray]:
         from sklearn.preprocessing import StandardScaler
 
         X = StandardScaler().fit_transform(X)
+    elif form == "float32":
+        X = X.astype(np.float32)
     elif form:
         raise ValueError(f"no such form: {form}")
     return X, y

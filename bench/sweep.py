@@ -1,9 +1,13 @@
-"""Time the public calls on many inputs and sizes, each beside a peer.
+"""The public calls on many seeded, synthetic inputs (bench/sweep_inputs.py). A cell gives the speed
+against a peer, our time, and the peak memory that the call allocates.
 
-    python -m bench.sweep [--only TEXT] [--dry]
-
-Writes the region `sweep` of docs/performance.md, which also gives the method.
-"""
+| Call | Peer |
+|---|---|
+| Logistic, L2 or L1 | The fastest of four of the race's peers, to 1e-4. ">4x" means that none finished in four times our time. Softmax with L1 has none |
+| SGD | Five epochs of scikit-learn's default step, against five of ours |
+| `matvec`, `rmatvec`, `loss`, `gradient` | The plain NumPy or SciPy expression, which checks nothing |
+| The rest | scikit-learn's call of the same name, with its defaults |
+"""  # noqa: E501
 
 import argparse
 import pickle
@@ -11,9 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 import warnings
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +27,13 @@ from sklearn import datasets, linear_model, preprocessing
 
 import fastlr
 from bench import race_peers
-from bench.race import NEAR, TOLERANCES, Problem
-from bench.report import duration, markdown, replace_region
+from bench.apart import peak_megabytes
+from bench.race import TOLERANCES
+from bench.race_problems import NEAR, Problem
+from bench.report import Timing, best_time, duration, markdown, write_page
 from bench.sweep_inputs import INPUTS, text
 
-SMALL, USUAL, LARGE = SIZES = 100, 10_000, 100_000
+SMALL, USUAL, LARGE = SIZES = 100, 5_000, 50_000
 # A peer is not run again once it has taken this many times our time.
 PATIENCE = 4.0
 SPARSE_PEERS = "LIBLINEAR -s 0", "LIBLINEAR -s 6", "Snap ML dual", "scikit-learn newton-cg"
@@ -38,24 +44,6 @@ DENSE_PEERS = (
     "LIBLINEAR -s 6",
 )
 EPOCHS = {"max_iter": 5, "tol": None}
-
-
-def best_time(call, budget=0.05):
-    """Of two or more runs, unless one is long."""
-    times = []
-    while sum(times) < budget or (len(times) < 2 and times[0] < 0.5):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def fastest_peer(X, y, problem, ours):
@@ -82,16 +70,18 @@ def fastest_peer(X, y, problem, ours):
     return min(times, default=None)
 
 
-def cell(ours, theirs):
+def cell(work, ours, theirs, timings):
     """Our time, our peak memory, and the speed against `theirs`: a call, or a race's arguments."""
     seconds = best_time(ours)
-    figures = f"{duration(seconds)}, {peak_bytes(ours) / 1e6:.2g} MB"
+    figures = f"{duration(seconds)}, {peak_megabytes(ours):.2g} MB"
     if theirs is None:
         return figures
     try:
         peer = best_time(theirs) if callable(theirs) else fastest_peer(*theirs, seconds)
     except ValueError:
         return f"peer refuses; {figures}"
+    rival = Timing(work, peer or PATIENCE * seconds, "peer")
+    timings.append(Timing(work, seconds, "fastlr", None if "cython" in work else 1, rival=rival))
     if peer is None:
         return f">{PATIENCE:g}x; {figures}"
     speed = f"{peer / seconds:.1f}x"
@@ -115,6 +105,8 @@ def main_calls(X, y, C):
         yield f"Logistic, {name}", partial(fit, X, y), None if ratio and codes.max() > 1 else race
     yield "SGD", *pair("SGDClassifier", "fit", X, y, loss="log_loss", n_jobs=2, **EPOCHS)
     yield "Ridge", *pair("Ridge", "fit", X, targets, alpha=1 / C)
+    top = abs(X.T @ (targets - targets.mean())).max() / len(y)
+    yield "Lasso", *pair("Lasso", "fit", X, targets, alpha=top / 20)
     yield (
         "predict_proba",
         *pair("LogisticRegression", "predict_proba", X, fitted=(X, y), max_iter=1),
@@ -130,7 +122,10 @@ def other_calls(X, y, folder):
         yield method, *pair("LogisticRegression", method, X, fitted=fitted)
     yield "score", *pair("LogisticRegression", "score", X, y, fitted=fitted)
     yield "LogisticRegression.fit, defaults", *pair("LogisticRegression", "fit", X, y)
-    yield "LogisticRegressionCV.fit", *pair("LogisticRegressionCV", "fit", X, y, Cs=[0.1, 1, 10])
+    yield (
+        "LogisticRegressionCV.fit",
+        *pair("LogisticRegressionCV", "fit", X, y, Cs=[0.1, 1, 10], cv=3),
+    )
     yield "partial_fit", *pair("SGDClassifier", "partial_fit", X, y, [0, 1], loss="log_loss")
     yield "SGDRegressor.fit", *pair("SGDRegressor", "fit", X, targets, **EPOCHS)
     table, outcomes = INPUTS["dense"][0](len(y))
@@ -191,40 +186,43 @@ def command_times(folder):
         yield f"fastlr {name}", duration(seconds)
 
 
-def by_input(only):
+def by_input(only, timings):
     cases = [(name, USUAL) for name in INPUTS]
     cases += [(name, rows) for name in ("CSR", "dense") for rows in (SMALL, LARGE)]
     for name, rows in (case for case in cases if only in case[0]):
         make, C = INPUTS[name]
         X, y = make(rows)
-        cells = {work: cell(*calls) for work, *calls in main_calls(X, y, C)}
-        print(line := {"Input": f"{name}, {X.shape[0]:,} x {X.shape[1]:,}", **cells}, flush=True)
+        line = {"Input": f"{name}, {X.shape[0]:,} x {X.shape[1]:,}"}
+        for work, *calls in main_calls(X, y, C):
+            line[work] = cell(f"{work}, {line['Input']}", *calls, timings)
+        print(line, flush=True)
         yield line
 
 
-def by_size(only):
+def by_size(only, timings):
     lines = {}
     for rows in SIZES if only in "calls" else ():
         X, y = text(rows)
         with tempfile.TemporaryDirectory() as folder:
-            cells = {work: cell(*calls) for work, *calls in other_calls(X, y, Path(folder))}
-            cells.update(command_times(Path(folder)))
-        cells.update((work, cell(*calls)) for work, *calls in other_backends(X, y))
+            calls = chain(other_calls(X, y, Path(folder)), other_backends(X, y))
+            cells = {work: cell(f"{work}, {rows:,} rows", *it, timings) for work, *it in calls}
+            cells.update(command_times(Path(folder)) if rows == USUAL else ())
         for work, figures in cells.items():
             lines.setdefault(work, {"Call": work})[f"{rows:,} rows"] = figures
     return list(lines.values())
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description="Time the public calls, each beside a peer.")
     parser.add_argument("--only", default="", help="inputs whose name has this text, or 'calls'")
     parser.add_argument("--dry", action="store_true", help="print the tables, and write nothing")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    tables = list(by_input(arguments.only)), by_size(arguments.only)
+    timings = []
+    tables = list(by_input(arguments.only, timings)), by_size(arguments.only, timings)
     print(page := "\n\n".join(markdown(lines) for lines in tables if lines))
     if not arguments.dry:
-        replace_region("sweep", page)
+        write_page("sweep", __doc__, page, timings, chart=False)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,19 @@
-"""LIBSVM files, the command, and the start of a serving process."""
+"""LIBSVM files, the command, and the start of a serving process.
+
+Training from a file is timed as a whole process, beside LIBLINEAR's own `train` program (Debian's
+`liblinear-train`) with its quickest solver here, the dual one. Both have their default tolerance.
+svmloader is the quickest other reader that we know.
+"""
 
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache
 
 import numpy as np
 import pytest
-from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import log_loss
 
 import fastlr
@@ -20,16 +26,7 @@ SYNTHETIC = {"synthetic tf-idf": "large:tfidf", "synthetic ones": "large"}
 SETS = REAL if os.environ.get("FASTLR_DATA") else SYNTHETIC
 # The regularisation of the race on the same data.
 C = {"imdb tf-idf": 10, "flights": 0.1, "synthetic tf-idf": 10, "synthetic ones": 0.1}
-TEST_ROWS = 5000
-
-# scikit-learn's loader is quicker than LIBLINEAR's own, which is written in Python.
-LIBLINEAR_SCRIPT = """
-import sys
-from liblinear.liblinearutil import save_model, train
-from sklearn.datasets import load_svmlight_file
-X, y = load_svmlight_file(sys.argv[1], zero_based=False)
-save_model(sys.argv[2], train(y, X, sys.argv[3]))
-"""
+TEST_ROWS, WRITTEN_ROWS = 5000, 20_000
 
 
 @cache
@@ -73,28 +70,27 @@ def held_out_loss(name, weights, offset):
     return log_loss(y, 1 / (1 + np.exp(-(X @ padded[1:] + offset))))
 
 
-@pytest.mark.parametrize("contestant", ["fastlr", "svmloader", "scikit-learn"])
+@pytest.mark.parametrize("contestant", ["fastlr", "svmloader"])
 def test_read(measure, name, path, contestant):
     work = f"read a LIBSVM file, {name}"
     if contestant == "fastlr":
-        X, _ = measure(work, contestant, fastlr.load_svmlight, path, target=4)
+        X, _ = measure(work, contestant, fastlr.load_svmlight, path, target=4, rounds=2)
         measure.note(matrix_MB=12 * X.nnz / 1e6)
         measure.note_peak_memory(fastlr.load_svmlight, path)
-    elif contestant == "svmloader":
+    else:
         read = pytest.importorskip("svmloader").load_svmfile
         X, _ = measure(work, contestant, read, str(path), rounds=2)
-    else:
-        X, _ = measure(work, contestant, load_svmlight_file, path, rounds=1)
     assert np.array_equal(X.data, split(name)[0].sorted_indices().data)
 
 
 @pytest.mark.parametrize("contestant", ["fastlr", "scikit-learn"])
 def test_write(measure, name, tmp_path, contestant):
-    work, arguments = f"write a LIBSVM file, {name}", (*split(name)[:2], str(tmp_path / "out"))
+    X, y = (part[:WRITTEN_ROWS] for part in split(name)[:2])
+    work, arguments = f"write {len(y):,} rows, {name}", (X, y, str(tmp_path / "out"))
     if contestant == "fastlr":
-        measure(work, contestant, fastlr.dump_svmlight, *arguments, target=10)
+        measure(work, contestant, fastlr.dump_svmlight, *arguments, target=10, rounds=2)
     else:
-        measure(work, contestant, dump_svmlight_file, *arguments, rounds=1)
+        measure(work, contestant, dump_svmlight_file, *arguments, rounds=2)
     (tmp_path / "out").unlink()
 
 
@@ -103,7 +99,7 @@ def test_online_pass(measure, name, path, tmp_path, contestant):
     work, model = f"one online pass from a file, {name}", tmp_path / "model"
     if contestant == "fastlr":
         command = ["train", str(path), "--online", "-o", str(model)]
-        assert measure(work, contestant, main, command, target=2) == 0
+        assert measure(work, contestant, main, command, target=2, rounds=2) == 0
         fitted = fastlr.load(model)
         measure.note(test_log_loss=held_out_loss(name, fitted.coef_[0], fitted.intercept_[0]))
         return
@@ -113,7 +109,7 @@ def test_online_pass(measure, name, path, tmp_path, contestant):
         out.writelines(line.replace(b" ", b" | ", 1) for line in lines)
     options = f"--loss_function logistic -b {bits} --quiet"
     measure(
-        work, contestant, lambda: workspace(f"-d {data} -f {model} {options}").finish(), rounds=3
+        work, contestant, lambda: workspace(f"-d {data} -f {model} {options}").finish(), rounds=2
     )
     data.unlink()
     fitted = workspace(f"-i {model} --quiet")
@@ -127,14 +123,16 @@ def test_train_process(measure, python, name, path, tmp_path, contestant):
     work, model = f"train from a file, the whole process, {name}", tmp_path / "model"
     if contestant == "fastlr":
         command = "-m", "fastlr", "train", path, "-C", C[name], "-o", model
-        measure(work, contestant, python, *command, target=4, rounds=3)
+        measure(work, contestant, python, *command, target=4, rounds=1)
         fitted = fastlr.load(model)
         measure.note(test_log_loss=held_out_loss(name, fitted.coef_[0], fitted.intercept_[0]))
         return
-    liblinear = pytest.importorskip("liblinear.liblinearutil")
-    options = f"-s 7 -c {C[name]} -B 1 -q"
-    measure(work, contestant, python, "-c", LIBLINEAR_SCRIPT, path, model, options, rounds=1)
-    weights, offset = liblinear.load_model(str(model)).get_decfun()
+    if not shutil.which("liblinear-train"):
+        pytest.skip("liblinear-train is not installed")
+    command = ["liblinear-train", *f"-s 7 -c {C[name]} -B 1 -q".split(), path, model]
+    measure(work, contestant, subprocess.check_call, command, rounds=1)
+    header, _, numbers = model.read_text().partition("\nw\n")
+    *weights, offset = np.array(numbers.split(), float) * (1 if "label 1" in header else -1)
     measure.note(test_log_loss=held_out_loss(name, np.append(0, weights), offset))
 
 
