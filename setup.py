@@ -50,7 +50,8 @@ def variant(translated: Extension, instructions: str) -> Extension:
 def extensions() -> list[Extension]:
     kernels = [extension(path.stem, path, [], []) for path in typing_step["generate"](GENERATED)]
     written = [
-        extension(f"fastlr._{path.stem}", path, ["-O2"], []) for path in Path("csrc").glob("*.pyx")
+        extension(f"fastlr._{path.stem}", path, ["-O2", "-ftree-vectorize"], [])
+        for path in Path("csrc").glob("*.pyx")
     ]
     gc.set_threshold(100_000)  # Cython makes many objects and little garbage.
     translated = cythonize(

@@ -1,4 +1,8 @@
-"""The vector API: single rows, whole matrices, and the dense against sparse experiment."""
+"""The vector functions on single rows, on 100 rows and on whole matrices.
+
+The peers are the plain NumPy or SciPy expressions, which check nothing. Numba is warm. The rows
+with appended zeros show that a sparse product costs its non-zeros, and a dense one its length.
+"""
 
 from functools import cache
 
@@ -15,8 +19,8 @@ from fastlr.backends import NAMES
 RNG = np.random.default_rng(0)
 INDICES, VALUES = np.sort(RNG.choice(100_000, 100, replace=False)), RNG.random(100)
 ENTRIES = dict(zip(INDICES.tolist(), VALUES.tolist(), strict=True))
-# Numba should be within a fifth of Cython on whole matrices.
-NUMBA = {"target": 1 / 1.2, "against": "cython"}
+# Numba should be within 15% of Cython on whole matrices.
+NUMBA = {"target": 1 / 1.15, "against": "cython"}
 
 
 def numpy_dot(w):
@@ -46,7 +50,7 @@ def test_sparse_vector(measure, call, contestant):
         measure(work, contestant, peer, w)
     else:
         function = getattr(fastlr.get_backend(contestant), call)
-        target = 4 if contestant == "cython" and call != "sgd_step" else None
+        target = {"cython": 1 if call == "sgd_step" else 4, "numba": 1}.get(contestant)
         measure(
             work, contestant, function, *arguments(SparseVector(INDICES, VALUES), w), target=target
         )
@@ -82,6 +86,25 @@ def test_appended_zeros(measure, zeros, contestant):
 
 def scipy_gradient(X, y, w):
     return X.T @ (expit(X @ w) - y) / len(y)
+
+
+def scipy_loss(X, y, w):
+    scores = X @ w
+    return np.mean(np.logaddexp(0, scores) - y * scores)
+
+
+@pytest.mark.parametrize("contestant", ["cython", "numba", "SciPy"])
+@pytest.mark.parametrize("name", ["a9a", "imdb:tfidf"])
+@pytest.mark.parametrize(("call", "peer"), [("loss", scipy_loss), ("gradient", scipy_gradient)])
+def test_few_rows(measure, call, peer, name, contestant):
+    X, y = (part[:100] for part in load(name))
+    work, arguments = f"{call}, 100 rows of {name}", (X, 1.0 * y, RNG.normal(size=X.shape[1]))
+    if contestant == "SciPy":
+        measure(work, contestant, peer, *arguments)
+    else:
+        function = getattr(fastlr.get_backend(contestant), call)
+        np.testing.assert_allclose(function(*arguments), peer(*arguments), atol=1e-12)
+        measure(work, contestant, function, *arguments, target=1, against="SciPy")
 
 
 # Each call's arguments, its peer, and its target.

@@ -1,5 +1,8 @@
 from typing import Any
 
+from fastlr.backends import Backend
 from fastlr.data.matrix import FloatArray
 
-def small_product(X: Any, vector: Any, transposed: bool) -> FloatArray | None: ...
+def small_product(
+    X: Any, operand: Any, transposed: bool, backend: Backend
+) -> FloatArray | None: ...

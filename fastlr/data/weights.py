@@ -1,21 +1,18 @@
-"""The caller's own weights `w`, and the labels and losses that suit them.
+"""The caller's own weights `w`.
 
 `w` is a vector, or a (classes, features) matrix for softmax, as an array or as lists.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr.data.inputs import as_numbers, contiguous
+from fastlr.data.losses import LOSSES as LOSSES
 from fastlr.data.matrix import FloatArray
-from fastlr.data.targets import as_reals
-from fastlr.kernels.slopes import LOG_LOSS, SIGMOID_SQUARED, SQUARED_ERROR
-
-LOSSES = {"log_loss": LOG_LOSS, "squared_error": SQUARED_ERROR, "sigmoid_squared": SIGMOID_SQUARED}
 
 
 def checked_weights(w: Any, writes: bool) -> NDArray[Any]:
@@ -96,43 +93,3 @@ def require_finite(source: Any, name: str) -> None:
         place = np.argwhere(~np.isfinite(array))[0].tolist()
         kind = "NaN" if np.isnan(array[*place]) else "infinity"
         raise ValueError(f"{name} contains {kind} at {place}")
-
-
-def require_rate(learning_rate: float) -> None:
-    if not 0 <= learning_rate < np.inf:
-        raise ValueError(f"learning_rate is {learning_rate}; it must be finite and not negative")
-
-
-def loss_of(kind: str, classes: int | None) -> tuple[int, float]:
-    """The kernels' number for a loss, and the factor on theirs: here squared error has no half."""
-    if kind not in LOSSES:
-        raise ValueError(f"kind is {kind!r}; choose one of {', '.join(LOSSES)}")
-    if classes is not None and (kind != "log_loss" or classes < 2):
-        raise ValueError(
-            f"a matrix for w means softmax, which needs two or more rows and kind='log_loss', not "
-            f"{classes} and {kind!r}; otherwise pass a vector"
-        )
-    return LOSSES[kind], 2.0 if kind == "squared_error" else 1.0
-
-
-def as_targets(y: Any, rows: int, loss: int, classes: int | None) -> FloatArray:
-    """The kernels' target for each row."""
-    targets = as_reals(y, "y", rows)
-    if targets.ndim != 1:
-        raise ValueError(f"y should be a 1d array, got shape {targets.shape} instead")
-    if loss == SQUARED_ERROR:
-        return targets
-    if classes is None:
-        known = (targets == 1) | (targets == (-1 if (targets == -1).any() else 0))
-    else:
-        known = (targets >= 0) & (targets < classes) & (targets == np.floor(targets))
-    if not known.all():
-        refuse_label(targets[np.argmin(known)], f" in row {np.argmin(known)}", classes)
-    return np.maximum(targets, 0.0)
-
-
-def refuse_label(label: float, place: str, classes: int | None) -> NoReturn:
-    if not np.isfinite(label):
-        raise ValueError(f"y is {'NaN' if np.isnan(label) else 'infinity'}{place}")
-    known = "0 and 1, or -1 and 1" if classes is None else f"w's row numbers, 0 to {classes - 1}"
-    raise ValueError(f"y has the unknown label {label:g}{place}; labels are {known}")

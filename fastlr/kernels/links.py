@@ -2,7 +2,7 @@
 
 from fastlr.kernels.elementary import decay
 from fastlr.kernels.intrinsics import at, fabs, log1p
-from fastlr.kernels.losses import softmax, softplus
+from fastlr.kernels.losses import sigmoid, softmax, softplus
 from fastlr.kernels.types import Reals, Vector, entry
 
 
@@ -19,13 +19,29 @@ def row_probabilities(scores: Reals, outputs: int, result: Vector) -> None:
 
 
 @entry
+def sigmoids(first: int, last: int, scores: Reals, result: Vector) -> None:
+    for k in range(first, last):
+        result[k] = sigmoid(scores[k])
+
+
+@entry
+def one_sigmoid(score: float) -> float:
+    return sigmoid(score)
+
+
+@entry
+def softmaxes(first: int, last: int, scores: Reals, classes: int, result: Vector) -> None:
+    for row in range(first, last):
+        softmax(at(scores, row * classes), classes, at(result, row * classes))
+
+
+@entry
 def probabilities(first: int, last: int, scores: Reals, outputs: int, result: Vector) -> None:
     if outputs == 1:  # A loop of its own, so that it uses SIMD.
         for row in range(first, last):
             row_probabilities(at(scores, row), 1, at(result, 2 * row))
     else:
-        for row in range(first, last):
-            softmax(at(scores, row * outputs), outputs, at(result, row * outputs))
+        softmaxes(first, last, scores, outputs, result)
 
 
 @entry

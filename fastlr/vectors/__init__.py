@@ -44,5 +44,6 @@ dot, sparse_dot = _default.dot, _default.sparse_dot
 sparse_add, sparse_sub = _default.sparse_add, _default.sparse_sub
 matvec, rmatvec = _default.matvec, _default.rmatvec
 loss, gradient, one_hot = _default.loss, _default.gradient, _default.one_hot
+sigmoid, softmax = _default.sigmoid, _default.softmax
 sgd_step, sgd_epoch = _default.sgd_step, _default.sgd_epoch
 gradient_descent = _default.gradient_descent

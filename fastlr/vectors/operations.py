@@ -2,28 +2,26 @@
 
 import math
 import operator
-from collections.abc import Set
+from collections.abc import Callable, Mapping, Set
+from functools import cached_property
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fastlr._row import SparseVector, as_vector
 from fastlr._row_calls import RowCalls
 from fastlr._small_products import small_product
-from fastlr.backends import Backend
-from fastlr.data.inputs import as_matrix, require_data
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, outputs_of
+from fastlr.backends import Backend, load_backend
+from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_sparse, require_data
+from fastlr.data.losses import as_target, as_targets, loss_of, require_rate
+from fastlr.data.matrix import EXP_WORK, THREAD_WORK, FloatArray, IntArray, Matrix, outputs_of
 from fastlr.data.products import direct_product
 from fastlr.data.targets import as_labels, as_reals, codes_among, encode_labels
-from fastlr.data.weights import (
-    as_table,
-    as_targets,
-    loss_of,
-    require_finite,
-    require_rate,
-    updating,
-)
+from fastlr.data.weights import as_table, require_finite, updating
+from fastlr.kernels import links, slopes
 from fastlr.kernels.sgd_state import Rule
-from fastlr.solvers.sgd import Descent, Diverged, take_slopes
+from fastlr.solvers.sgd import Descent, Diverged
 
 Weights = TypeVar("Weights")
 
@@ -33,9 +31,13 @@ class Operations:
 
     def __init__(self, backend: Backend) -> None:
         self.name = backend.name
-        calls = RowCalls(None if backend.name == "cython" else backend)
+        calls = RowCalls(backend)
         self.dot, self.sparse_dot, self.sgd_step = calls.dot, calls.sparse_dot, calls.sgd_step
         self.sparse_add, self.sparse_sub = calls.sparse_add, calls.sparse_sub
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return load_backend(self.name)
 
     def __repr__(self) -> str:
         return f"get_backend({self.name!r})"
@@ -49,10 +51,7 @@ class Operations:
         >>> fastlr.matvec([[1, 2], [0, 1]], [10, 1])
         array([12.,  1.])
         """
-        if (product := self._shortcut(X, w, False)) is not None:
-            return product
-        matrix = as_matrix(X, self.name)
-        return _scores(matrix, as_table(w, matrix.shape[1]))
+        return self._scores(X, w)[1]
 
     def rmatvec(self, X: Any, r: Any) -> FloatArray:
         """X' r, on threads. `r` has an entry, or a row of them, for each row of X.
@@ -71,22 +70,58 @@ class Operations:
             raise ValueError(f"r must be a vector or a matrix, but it has shape {scales.shape}")
         return matrix.transposed_times(scales)
 
-    def _shortcut(self, X: Any, vector: Any, transposed: bool) -> FloatArray | None:
-        if self.name == "cython" and (product := small_product(X, vector, transposed)) is not None:
-            return product
-        if not transposed and type(vector) is np.ndarray:
-            vector = vector.T
-        return direct_product(X, vector, transposed, self.name)
+    def sigmoid(self, z: Any) -> Any:
+        """1 / (1 + exp(-z)), for a number or each element of an array. It never overflows.
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> fastlr.sigmoid(0), fastlr.sigmoid([-1000, 1000])
+        (0.5, array([0., 1.]))
+        """
+        if isinstance(z, float | int) and z == z:
+            return self._backend(links.one_sigmoid)(z)
+        scores = _as_scores(z)
+        result, run = np.empty(scores.shape), self._backend(links.sigmoids)
+        self._each_range(lambda first, last: run(first, last, scores, result), scores.size, 1)
+        if np.isnan(result).any():
+            raise ValueError(f"z contains NaN at {np.argwhere(np.isnan(scores))[0].tolist()}")
+        return result if result.ndim else float(result)
+
+    def softmax(self, z: Any) -> FloatArray:
+        """exp(z) / sum(exp(z)) along the last axis: for a vector, or for each row of a matrix.
+
+        It never overflows, and a score of minus infinity has the probability 0.
+
+        Examples
+        --------
+        >>> import fastlr
+        >>> fastlr.softmax([[1000, 1000], [0, -1000]])
+        array([[0.5, 0.5],
+               [1. , 0. ]])
+        """
+        scores = _as_scores(z)
+        if scores.ndim == 0 or (classes := scores.shape[-1]) == 0:
+            raise ValueError(f"z needs a score for each class, but it has shape {scores.shape}")
+        result, run = np.empty(scores.shape), self._backend(links.softmaxes)
+        self._each_range(
+            lambda first, last: run(first, last, scores, classes, result),
+            scores.size // classes,
+            classes,
+        )
+        if np.isnan(result).any():
+            require_finite(np.where(np.isnan(result), scores, 0.0), "z")
+        return result
 
     def loss(self, X: Any, y: Any, w: Any, kind: str = "log_loss") -> float:
-        """The mean loss over the rows.
+        """The mean loss over the rows, or the loss of one row.
 
         Parameters
         ----------
-        X : sparse matrix or array-like of shape (N, M)
-        y : array-like of shape (N,)
-            Labels 0 and 1, or -1 and 1; row numbers of `w` for softmax; any numbers for squared
-            error.
+        X : sparse matrix or array-like of shape (N, M), or one row as `sgd_step` takes it
+        y : array-like of shape (N,), or one row's label
+            Labels 0 and 1, or -1 and 1; any numbers for squared error. For softmax, row numbers
+            of `w`, or their one-hot matrix.
         w : array-like of shape (M,), or (K, M) for softmax
         kind : {"log_loss", "squared_error", "sigmoid_squared"}
             The last two are (y - f)^2, where f is the score or its sigmoid.
@@ -96,11 +131,10 @@ class Operations:
         >>> import fastlr
         >>> round(fastlr.loss([[1, 2, 1], [1, 1, -1], [1, -2, 1]], [1, 1, 0], [-2, 2, 1]), 7)
         0.4561881
+        >>> round(fastlr.loss({0: 1, 1: 1, 2: -1}, 1, [-2, 2, 1]), 7)
+        1.3132617
         """
-        matrix = as_matrix(X, self.name)
-        table = as_table(w, matrix.shape[1])
-        code, factor, targets = _problem(matrix, y, table, kind)
-        return factor * float(take_slopes(matrix, code, _scores(matrix, table), targets).mean())
+        return self._evaluate(X, y, w, kind)[1]
 
     def gradient(self, X: Any, y: Any, w: Any, kind: str = "log_loss") -> FloatArray:
         """The gradient of `loss`, in the shape of `w`.
@@ -111,9 +145,15 @@ class Operations:
         >>> fastlr.gradient([[1, 2]], [1], [0, 0])
         array([-0.5, -1. ])
         """
-        matrix = as_matrix(X, self.name)
-        table = as_table(w, matrix.shape[1])
-        return _gradient(matrix, table, *_problem(matrix, y, table, kind)).T
+        rows, _, derivatives = self._evaluate(X, y, w, kind)
+        if isinstance(rows, SparseVector):
+            width = len(w[0] if derivatives.ndim == 2 else w)
+            total = np.zeros((*derivatives.shape[1:], width))
+            total[..., rows.indices] = derivatives.T * rows.values
+            return total
+        if isinstance(rows, Matrix):
+            return rows.transposed_times(derivatives).T
+        return self.rmatvec(rows, derivatives).T
 
     def sgd_epoch(
         self,
@@ -136,9 +176,10 @@ class Operations:
         """
         require_rate(learning_rate)
         matrix = as_matrix(X, self.name).checked()
+        require_data(matrix)
         rows = _as_order(order, matrix.shape[0])
         with updating(w, matrix.shape[1]) as table:
-            code, factor, targets = _problem(matrix, y, table, kind)
+            code, factor, targets = self._problem(y, matrix.shape[0], table, kind)
             rule = Rule(code, rate=learning_rate)
             descent = Descent(rule, len(table), outputs_of(table), table)
             descent.run(matrix, rows, targets, mean_weight=1 / factor)
@@ -161,10 +202,13 @@ class Operations:
         if operator.index(steps) < 0:
             raise ValueError(f"steps is {steps}; it cannot be negative")
         matrix = as_matrix(X, self.name).checked()
+        require_data(matrix)
         with updating(w, matrix.shape[1]) as table, np.errstate(over="ignore", invalid="ignore"):
-            problem = _problem(matrix, y, table, kind)
+            code, factor, targets = self._problem(y, matrix.shape[0], table, kind)
             for step in range(1, steps + 1):
-                change = _gradient(matrix, table, *problem, learning_rate)
+                scores = matrix.times(table)
+                self._take_slopes(code, targets, scores, learning_rate * factor)
+                change = matrix.transposed_times(scores)
                 if not math.isfinite(np.einsum("i,i", change.ravel(), change.ravel())):
                     raise Diverged.at(f"at step {step}", learning_rate)
                 table -= change
@@ -174,17 +218,27 @@ class Operations:
     def one_hot(labels: Any, classes: Any = None) -> FloatArray:
         """A row for each label, with a 1 in its column among `classes` or the sorted labels.
 
+        One label gives one vector. A count for `classes` stands for the labels 0, 1, 2 and so on.
+
         Examples
         --------
         >>> import fastlr
         >>> fastlr.one_hot([1, 3], classes=[1, 2, 3])
         array([[1., 0., 0.],
                [0., 0., 1.]])
+        >>> fastlr.one_hot(2, classes=4)
+        array([0., 0., 1., 0.])
         """
+        if isinstance(labels, str | bytes) or np.ndim(labels) == 0:
+            if classes is None:
+                raise ValueError(f"the one label {labels!r} needs classes: their list or count")
+            return Operations.one_hot([labels], classes)[0]
         given = as_labels(labels, len(labels))
         if classes is None:
             columns, codes = encode_labels(given)
         else:
+            if isinstance(classes, Integral):
+                classes = np.arange(int(classes))
             columns = as_labels(
                 sorted(classes) if isinstance(classes, Set) else classes, len(classes)
             )
@@ -195,29 +249,80 @@ class Operations:
         table[np.arange(len(given)), codes] = 1.0
         return table
 
+    def _shortcut(self, X: Any, operand: Any, transposed: bool) -> FloatArray | None:
+        if type(operand) is not np.ndarray:
+            return None
+        operand = operand if transposed else operand.T
+        if (product := small_product(X, operand, transposed, self._backend)) is not None:
+            return product
+        return direct_product(X, operand, transposed, self.name)
 
-def _problem(X: Matrix, y: Any, table: FloatArray, kind: str) -> tuple[int, float, FloatArray]:
-    """The kernels' loss, the factor on it, and the targets."""
-    require_data(X)
-    classes = table.shape[1] if table.ndim == 2 else None
-    code, factor = loss_of(kind, classes)
-    return code, factor, as_targets(y, X.shape[0], code, classes)
+    def _scores(self, X: Any, w: Any) -> tuple[Any, FloatArray]:
+        """X, as a Matrix if one had to be made, and X w."""
+        if (scores := self._shortcut(X, w, False)) is not None:
+            return X, scores
+        matrix = as_matrix(X, self.name)
+        scores = matrix.times(as_table(w, matrix.shape[1]))
+        if not np.isfinite(scores).all():
+            require_finite(w, "w")
+        return matrix, scores
+
+    def _evaluate(self, X: Any, y: Any, w: Any, kind: str) -> tuple[Any, float, FloatArray]:
+        """X as it was read, the mean loss, and its derivative by each score."""
+        if _is_one_row(X, y):
+            scores = np.array([self.sparse_dot(X, w)])
+            X, y = as_vector(X), [as_target(y, w)]
+        else:
+            X, scores = self._scores(X, w)
+            require_data(X)
+        code, factor, targets = self._problem(y, len(scores), scores, kind)
+        loss = factor * self._take_slopes(code, targets, scores, factor)
+        if not math.isfinite(loss) and not (loss > 0 and np.isfinite(scores).all()):
+            raise ValueError("the scores overflow: X or w has values that are too large")
+        return X, loss, scores
+
+    def _problem(
+        self, y: Any, rows: int, like: FloatArray, kind: str
+    ) -> tuple[int, float, FloatArray]:
+        """The kernels' loss, the factor on it, and the targets. `like` has a column a class."""
+        classes = like.shape[1] if like.ndim == 2 else None
+        code, factor = loss_of(kind, classes)
+        return code, factor, as_targets(y, rows, code, classes, self._backend)
+
+    def _take_slopes(
+        self, code: int, targets: FloatArray, scores: FloatArray, scale: float
+    ) -> float:
+        """Replace the scores by `scale` times the mean loss's derivatives, and return that loss."""
+        run, outputs, rows = self._backend(slopes.slopes), outputs_of(scores), len(scores)
+        losses = np.empty(rows)
+        self._each_range(
+            lambda first, last: run(first, last, code, targets, scores, outputs, losses),
+            rows,
+            outputs,
+        )
+        scores *= scale / rows
+        return float(np.add.reduce(losses)) / rows
+
+    def _each_range(self, work: Callable[[int, int], None], rows: int, outputs: int) -> None:
+        """Work that takes an exponential for each row and output, on threads if it is large."""
+        if EXP_WORK * rows * outputs < THREAD_WORK:
+            work(0, rows)
+        else:
+            as_matrix(np.empty((rows, 0)), self.name).each_row_range(work, outputs)
 
 
-def _scores(X: Matrix, table: FloatArray) -> FloatArray:
-    scores = X.times(table)
-    if not np.isfinite(scores).all():
-        require_finite(table.T, "w")
-    return scores
+def _is_one_row(X: Any, y: Any) -> bool:
+    if hasattr(X, "ndim"):  # A matrix of one row counts, if y is a bare label.
+        return X.ndim == 1 or (X.ndim == 2 and X.shape[0] == 1 and np.ndim(y) == 0)
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and np.ndim(X[0]) == 0 and not isinstance(X[0], Mapping | SparseVector)
+    return isinstance(X, Mapping | SparseVector)
 
 
-def _gradient(
-    X: Matrix, table: FloatArray, code: int, factor: float, targets: FloatArray, scale: float = 1.0
-) -> FloatArray:
-    slopes = _scores(X, table)
-    take_slopes(X, code, slopes, targets)
-    slopes *= scale * factor / len(targets)
-    return X.transposed_times(slopes)
+def _as_scores(z: Any) -> FloatArray:
+    if is_sparse(z):
+        raise TypeError("z is sparse; pass z.toarray()")
+    return contiguous(as_numbers(z, "z").astype(np.float64, copy=False))
 
 
 def _as_order(order: Any, rows: int) -> IntArray:

@@ -1,11 +1,13 @@
 import copy
 import doctest
+import pickle
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
+from scipy.special import expit, softmax
 
 import fastlr
 from fastlr import SparseVector, _row, _row_calls, reference
@@ -43,7 +45,7 @@ def test_the_worked_example(ops):
     assert ops.sgd_step({0: 1, 1: 1, 2: -1}, 1, w, 1.0) == pytest.approx(0.2689414, abs=1e-7)
     assert_allclose(w, [-1.2689414, 2.7310586, 0.2689414], atol=1e-7)
     assert ops.loss(X, y, w) == pytest.approx(0.0926328, abs=1e-7)
-    assert reference.sigmoid(ops.dot([1, 3, 4], w)) == pytest.approx(0.9996646, abs=1e-7)
+    assert ops.sigmoid(ops.dot([1, 3, 4], w)) == pytest.approx(0.9996646, abs=1e-7)
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
@@ -151,6 +153,102 @@ def test_one_hot_follows_the_classes_given():
         assert_array_equal(fastlr.one_hot(labels, classes), reference.one_hot(labels, classes))
     with pytest.raises(ValueError, match="unknown label 4 in row 3"):
         fastlr.one_hot(labels, [1, 3])
+
+
+def test_one_hot_takes_one_label_and_a_count():
+    assert_array_equal(fastlr.one_hot(2, 4), [0.0, 0, 1, 0], strict=True)
+    assert_array_equal(fastlr.one_hot("cat", ["dog", "cat"]), [0.0, 1], strict=True)
+    assert_array_equal(fastlr.one_hot([2, 0], np.int64(3)), np.eye(3)[[2, 0]])
+    for arguments, message in [((4, 4), "unknown label 4"), ((1,), "needs classes")]:
+        with pytest.raises(ValueError, match=message):
+            fastlr.one_hot(*arguments)
+
+
+@pytest.mark.parametrize("shape", [(1,), (5,), (0, 2), (4, 1), (2, 3, 4), (3000, 5)])
+def test_sigmoid_and_softmax_match_scipy(ops, shape):
+    z = (np.random.default_rng(0).normal(size=shape[::-1]) * 100).T
+    assert_allclose(ops.sigmoid(z), expit(z), rtol=1e-14, strict=True)
+    expected = softmax(z, axis=-1)
+    assert_allclose(ops.softmax(z), expected, rtol=1e-13, atol=1e-300, strict=True)
+
+
+def test_sigmoid_and_softmax_give_probabilities_or_an_error(ops):
+    assert [ops.sigmoid(z) for z in (0, np.float32(0), -np.inf, 1e308)] == [0.5, 0.5, 0, 1]
+    assert ops.softmax([1e308, -1e308, -np.inf, 1e308]).tolist() == [0.5, 0, 0, 0.5]
+    for function, z, message in [
+        (ops.sigmoid, np.nan, "NaN"),
+        (ops.sigmoid, [0, np.nan], r"NaN at \[1\]"),
+        (ops.softmax, [[0, -np.inf], [0, np.nan]], r"NaN at \[1, 1\]"),
+        (ops.softmax, [0, np.inf], "infinity"),
+        (ops.softmax, [-np.inf, -np.inf], "infinity"),
+        (ops.softmax, 1.0, "shape"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            function(z)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_loss_and_gradient_take_one_row_in_every_form(problem):
+    kind, y, w = PROBLEMS[problem]
+    plain = [ROWS[1]], y[1:2], w.tolist(), kind
+    S = sp.csr_array(A)
+    for x in (ROWS[1], SparseVector.from_dense(A[1]), A[1], A[1].tolist(), A[1:2], S[[1]]):
+        for weights in (w, w.tolist()):
+            assert fastlr.loss(x, y[1], weights, kind) == pytest.approx(reference.loss(*plain))
+            assert_allclose(fastlr.gradient(x, y[1], weights, kind), reference.gradient(*plain))
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, sp.csr_array])
+def test_a_one_hot_matrix_stands_for_its_labels(form):
+    _, y, w = PROBLEMS["softmax"]
+    T = np.eye(3)[y]
+    for call in (
+        lambda y: fastlr.loss(A, y, w),
+        lambda y: fastlr.gradient(A, y, w),
+        lambda y: fastlr.sgd_epoch(A, y, w.copy(), 0.1),
+        lambda y: fastlr.gradient_descent(A, y, w.copy(), 0.1, 2),
+    ):
+        assert_array_equal(call(form(T)), call(y))
+    assert fastlr.loss(ROWS[0], form(T[:1]), w) == fastlr.loss(ROWS[0], y[0], w)
+    fastlr.sgd_step(ROWS[0], T[0], by_vector := w.copy(), 0.1)
+    fastlr.sgd_step(ROWS[0], y[0], by_label := w.copy(), 0.1)
+    assert_array_equal(by_vector, by_label)
+    T[4] = [0.5, 0.5, 0]
+    for wrong, message in [(T, "not one-hot in row 4"), (T[:, :2], "3 rows, not 2")]:
+        with pytest.raises(ValueError, match=message):
+            fastlr.loss(A, form(wrong), w)
+
+
+@pytest.mark.parametrize("form", ["array", "list"])
+@pytest.mark.parametrize("count", [3, 600])
+def test_a_sum_that_overflows_leaves_the_weights_as_they_were(ops, form, count):
+    w = WEIGHTS[form](np.append(np.arange(count - 1.0), 1e308))
+    before, last = copy.copy(w), count - 1
+    repeats = sp.csr_array(([1.0, 1.0, 5e307, 5e307], [0, 0, last, last], [0, 4]), (1, count))
+    for x in (dict.fromkeys(range(count), 1e308), repeats):
+        with pytest.raises(ValueError, match="overflows"):
+            ops.sparse_add(x, w)
+        assert_array_equal(w, before)
+    assert ops.sparse_sub({last: 1e308}, w)[last] == 0
+    w[1] = np.nan
+    with pytest.raises(ValueError, match=r"w contains NaN at \[1\]"):
+        ops.sparse_add({0: 1.0, 1: 1.0}, w)
+    assert w[0] == 0
+
+
+def test_softmax_scores_that_overflow_are_an_error(ops):
+    w = np.array([[2.0], [-2.0], [3.0]])
+    for call in (ops.loss, ops.gradient):
+        with pytest.raises(ValueError, match="overflow"):
+            call([[1e308]], [0], w)
+    with pytest.raises(ValueError, match="diverged"):
+        ops.sgd_step({0: 1e308}, 0, w, 0.1)
+    assert w.ravel().tolist() == [2, -2, 3]
+
+
+def test_the_functions_can_be_pickled(ops):
+    assert pickle.loads(pickle.dumps(ops.sparse_dot))({0: 2.0}, [3.0]) == 6
+    assert pickle.loads(pickle.dumps(ops.sigmoid))(0) == 0.5
 
 
 EYE = sp.csr_array(np.eye(3))
