@@ -32,6 +32,8 @@ OVERLOAD = 1.1
 KEPT_SHARE = 0.4
 # A round's graph holds a model-sized vector on purpose.
 SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+# Dask's settings are the process's, so fits that overlapped would restore each other's.
+_submitting = threading.Lock()
 
 
 class Part:
@@ -56,20 +58,20 @@ class Part:
 class Blocks:
     """Use it in a `with` statement, which frees the cluster's memory however it ends.
 
-    Each of `sources` is a delayed list of blocks. They are read on entry.
+    Each of `sources` is a delayed list of blocks. A change of the blocks is sent with the next
+    sum, so it costs no round of its own.
     """
 
     def __init__(self, sources: list[Any]) -> None:
         self._parts = [delayed(Part)(source) for source in sources]
         self._client: Any = getattr(get_scheduler(collections=self._parts), "__self__", None)
-        self._kept, self._futures = True, list[Any]()
+        self._kept, self._changed, self._futures = True, True, list[Any]()
 
     def __enter__(self) -> Self:
         try:
             if self._client is None:
                 self._kept = self._estimated_bytes() < KEPT_SHARE * memory_limit()
-            self._keep(self._parts)
-            if self._client is not None:
+            else:
                 self._gather_into_parts()
         except BaseException:
             self.__exit__()
@@ -77,7 +79,8 @@ class Blocks:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._keep([])
+        self._parts = []
+        self._hold([])
 
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of `method(block, *arguments)`. Tuples add up by item, and None absorbs all."""
@@ -86,14 +89,35 @@ class Blocks:
         while len(sums) > FAN_IN:
             groups = (sums[first : first + FAN_IN] for first in range(0, len(sums), FAN_IN))
             sums = [delayed(_sum)(*group) for group in groups]
-        with dask.config.set(SETTINGS):
-            return _sum(*compute(*sums, optimize_graph=False))
+        return _sum(*self._round(sums))
 
     def mapped(self, method: Callable[..., Any], *arguments: Any) -> Self:
         """Replace each block by `method(block, *arguments)`."""
         call = self._call(method, arguments)
-        self._keep([delayed(_map_over)(part, call) for part in self._parts])
+        self._parts = [delayed(_map_over)(part, call) for part in self._parts]
+        self._changed = True
         return self
+
+    def _round(self, tasks: list[Any]) -> list[Any]:
+        """The tasks' results. The same graph makes and keeps the parts, if they have changed."""
+        new = self._parts if self._changed and self._kept else []
+        start = persist if self._client is None else _submit
+        started = start(*new, *tasks, optimize_graph=False)
+        if new:
+            self._parts, self._changed = list(started[: len(new)]), False
+        if self._client is None:
+            return list(compute(*started[len(new) :], scheduler="sync"))
+        if new:
+            self._hold(self._client.futures_of(self._parts))
+        futures = [self._client.futures_of(task)[0] for task in started[len(new) :]]
+        try:
+            return list(self._client.gather(futures))
+        finally:
+            _release(futures)
+
+    def _hold(self, futures: list[Any]) -> None:
+        earlier, self._futures = self._futures, futures
+        _release(earlier)
 
     def _estimated_bytes(self) -> int:
         """Read the first, middle and last parts, and take all to be like the largest."""
@@ -101,25 +125,16 @@ class Blocks:
         read = persist(*(self._parts[place] for place in places))
         for place, part in zip(places, read, strict=True):
             self._parts[place] = part
-        return max(_sizes(read)) * len(self._parts)
+        return max(compute(*_sizes(read))) * len(self._parts)
 
     def _call(self, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Many tasks share one copy, which the workers fetch from each other."""
         call = pickle.dumps((method, arguments), 5)
         return delayed(call, traverse=False) if len(self._parts) > FAN_IN else call
 
-    def _keep(self, parts: list[Any]) -> None:
-        earlier = self._futures
-        with dask.config.set(SETTINGS):
-            self._parts = list(persist(*parts) if self._kept else parts)
-        self._futures = self._client.futures_of(self._parts) if self._client else []
-        # A traceback would keep them alive.
-        for future in earlier:
-            future.release()
-
     def _gather_into_parts(self) -> None:
         """Even out the workers' bytes, and join each one's blocks into as few parts as is safe."""
-        sizes = _sizes(self._parts)
+        sizes = self._round(_sizes(self._parts))
         homes = self._client.who_has(self._futures)
         workers = self._client.scheduler_info(n_workers=-1)["workers"]
         if not workers:  # All were lost just now. Dask waits for more.
@@ -142,11 +157,22 @@ class Blocks:
         for (name, _), members in groups.items():
             with annotate(workers=[name], allow_other_workers=True):
                 parts += [delayed(_joined)(*(self._parts[k] for k in it)) for it in members if it]
-        self._keep(parts)
+        self._parts, self._changed = parts, True
 
 
-def _sizes(parts: Iterable[Any]) -> list[int]:
-    return list(compute(*map(delayed(Part.__sizeof__), parts)))
+def _submit(*tasks: Any, **options: Any) -> Any:
+    with _submitting, dask.config.set(SETTINGS):
+        return persist(*tasks, **options)
+
+
+def _sizes(parts: Iterable[Any]) -> list[Any]:
+    return list(map(delayed(Part.__sizeof__), parts))
+
+
+def _release(futures: list[Any]) -> None:
+    """A traceback would keep them alive."""
+    for future in futures:
+        future.release()
 
 
 def _unpickled(blocks: bytes) -> Part:

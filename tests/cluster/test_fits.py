@@ -224,7 +224,7 @@ def test_a_workers_memory_follows_the_documented_model(classes, monkeypatch):
 
     def weighed(self, *call):
         result = total(self, *call)
-        sizes.append(sum(blocks._sizes(self._parts)))
+        sizes.append(sum(dask.compute(*blocks._sizes(self._parts))))
         return result
 
     monkeypatch.setattr(blocks.Blocks, "total", weighed)
