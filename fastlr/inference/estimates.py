@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from fastlr.data.matrix import FloatArray
-from fastlr.inference.table import Table, printable
+from fastlr.data.names import printable
+from fastlr.inference.table import Table
 
 INCHES_A_LINE = 0.24
 

@@ -8,6 +8,7 @@ import numpy as np
 from fastlr.backends.threads import serial_blas
 from fastlr.data.inputs import require_data
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
+from fastlr.data.names import listed
 from fastlr.inference.contrasts import Contrasts
 from fastlr.inference.likelihoods import Categorical, Gaussian, Likelihood
 from fastlr.inference.optimum import Checker, Constraints, Optimum
@@ -15,7 +16,7 @@ from fastlr.inference.sandwich import Errors
 from fastlr.inference.summary import Summary, Target
 from fastlr.model import Model, require_width
 from fastlr.problem.information import undetermined
-from fastlr.problem.separation import class_shares, listed
+from fastlr.problem.separation import class_shares
 
 # The covariance of this many coefficients takes 130 MB and a few seconds.
 MOST_COEFFICIENTS = 4000

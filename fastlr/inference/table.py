@@ -8,6 +8,7 @@ from html import escape
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
+from fastlr.data.names import printable
 
 NOTE_WIDTH = 88
 
@@ -49,8 +50,3 @@ class Table:
             figures = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
             lines.append(f'<tr><th style="text-align: left">{escape(name)}</th>{figures}</tr>')
         return "\n".join([*lines, "</table>", *(f"<p>{escape(note)}</p>" for note in self.notes)])
-
-
-def printable(text: str) -> str:
-    """Names come from data, and must not steer the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]

@@ -6,7 +6,6 @@ A direction separates when it lowers no row's own class against any other, and r
 Shares, scores and masks have a row for each class and a column for each row of X.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +32,6 @@ MOST_COEFFICIENTS = 1500
 MOST_WORK, NEGLIGIBLE = 3e9, 1e-6
 # A change in a margin is rounding under this share of the terms that make it.
 ROUNDING = 1e-7
-LISTED_NAMES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +55,6 @@ def separating_columns(
     if len(free) * len(outputs) <= MOST_COEFFICIENTS:
         return separation(X, shares, weights, class_scores(outputs), free).columns
     return np.unique(_thresholds(X, (shares > 0) & (weights > 0), free)[0])
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - LISTED_NAMES:,} more" if len(names) > LISTED_NAMES else ""
-    return ", ".join(names[:LISTED_NAMES]) + more
 
 
 def class_shares(targets: Any, classes: int) -> FloatArray:
