@@ -4,21 +4,29 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import fastlr
-from fastlr.data.features import training_matrix
+from fastlr.encoders.features import training_matrix
 from fastlr.model import Model
 
 RNG = np.random.default_rng(0)
 X = sp.random_array((20, 6), density=0.6, format="csr", random_state=RNG)
 MODELS = {
-    "binary": Model(RNG.normal(size=(6, 1)), np.array([-0.2]), np.array(["no", "yes"]), True),
-    "softmax": Model(RNG.normal(size=(6, 3)), RNG.normal(size=3), np.array([2, 5, 7]), True),
+    "binary": Model(
+        RNG.normal(size=(6, 1)), np.array([-0.2]), np.array(["no", "yes"]), link="logit"
+    ),
+    "softmax": Model(
+        RNG.normal(size=(6, 3)), RNG.normal(size=3), np.array([2, 5, 7]), link="logit"
+    ),
+    "labels": Model(RNG.normal(size=(6, 3)), RNG.normal(size=3), np.arange(3), link="multilabel"),
+    "huber": Model(RNG.normal(size=(6, 3)), np.zeros(3), np.arange(3), link="modified_huber"),
+    "hinge": Model(RNG.normal(size=(6, 1)), np.zeros(1), np.arange(2)),
     "regression": Model(RNG.normal(size=6), np.array([3.0])),
     "targets": Model(RNG.normal(size=(6, 2)), RNG.normal(size=2)),
 }
@@ -48,6 +56,53 @@ def test_probabilities_are_the_softmax_of_the_scores():
     np.testing.assert_allclose(model.predict_proba_one({4: 2.0}), expected)
     with pytest.raises(ValueError, match="no probabilities"):
         MODELS["regression"].predict_proba_one({4: 2.0})
+
+
+def test_each_label_has_its_own_sigmoid():
+    model = MODELS["labels"]
+    scores = X @ model.weights + model.offsets
+    np.testing.assert_allclose(model.predict_proba(X), expit(scores))
+    np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), expit(scores))
+    np.testing.assert_allclose(model.predict_proba_one(X[[3]]), expit(scores[3]))
+    np.testing.assert_array_equal(model.predict(X), scores > 0)
+
+
+def test_an_offset_acts_as_columns_of_weight_one(model):
+    outputs = len(model.offsets)
+    offset = np.random.default_rng(1).normal(size=(20, outputs))
+    extra = np.eye(outputs).reshape(outputs, *model.weights.shape[1:])
+    wide, rows = (
+        replace(model, weights=np.concatenate([model.weights, extra])),
+        sp.hstack([X, offset]),
+    )
+    lazy = dask.array.from_array(X.toarray(), chunks=7)
+    for method in ["predict", "decision_function"] + ["predict_proba"] * model.probabilistic:
+        expected = getattr(wide, method)(rows)
+        assert getattr(model, method)(X, offset.squeeze()) == pytest.approx(expected)
+        assert getattr(model, method)(lazy, offset).compute() == pytest.approx(expected)
+    assert model.predict_one(X[[2]], offset[2]) == pytest.approx(wide.predict(rows)[2])
+
+
+@pytest.mark.parametrize(
+    ("offset", "message"),
+    [([1.0], "each of X's 20 rows"), (np.ones((20, 2)), "3 scores"), (np.nan, "must be finite")],
+)
+def test_a_bad_offset_is_named(offset, message):
+    with pytest.raises(ValueError, match=message):
+        MODELS["softmax"].predict(X, offset)
+
+
+def test_scores_that_overflow_give_probabilities_or_an_error():
+    model = Model(np.array([[9.0, 8.0, -1.0]]), np.zeros(3), np.arange(3), link="logit")
+    assert model.predict_proba([[1.9e307]]).tolist() == [[1, 0, 0]]
+    for call, x in [
+        (model.predict_proba, [[1e308]]),
+        (model.predict_log_proba, sp.csr_array([[1e308]])),
+        (model.predict, sp.csc_array([[0], [1e308]])),
+        (model.predict_proba_one, {0: 1e308}),
+    ]:
+        with pytest.raises(ValueError, match="overflows"):
+            call(x)
 
 
 def test_a_row_may_name_its_cells():

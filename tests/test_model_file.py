@@ -8,6 +8,8 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +48,14 @@ def test_values_come_back_as_they_were(tmp_path):
     state = {
         "plain": [None, True, 2**100, 0.1, "é\ud800", float("-inf"), (1, (2,))],
         "keys": [{0: 1.0, (1, 2): "a"}, {"$array": 1}],
+        "others": [b"\xff", Decimal("0.10"), date(2020, 1, 2), datetime(2020, 1, 2, 3), {"a"}],
+        "features": {
+            ("a", "b"): fastlr.Category(hash_bits=3),
+            "c": fastlr.Text(ngram_range=(1, 2)),
+        },
         "arrays": [
+            np.eye(20, dtype=np.float32),
+            np.where(np.arange(100) == 7, np.nan, 0),
             np.arange(6.0).reshape(2, 3).T,
             np.zeros((4, 0)),
             np.array(3, np.int8),
@@ -58,6 +67,29 @@ def test_values_come_back_as_they_were(tmp_path):
     }
     model_file.write(tmp_path / "state", state, model_file.read)
     assert repr(model_file.read(tmp_path / "state")) == repr(state | {"version": 2})
+
+
+def test_the_size_follows_the_non_zeros(tmp_path):
+    weights = np.zeros((900_000, 3))
+    weights[::1500] = [1.5, -0.0, -2.0]
+    fastlr.Model(weights, np.zeros(3)).save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 1200 * 12 + 500
+    np.testing.assert_array_equal(fastlr.load(tmp_path / "model").weights, weights)
+
+
+@pytest.mark.parametrize("array", [["<f8", [2**50], 0], ["<f8", [2], 1], ["<f8", [2], -1]])
+def test_a_false_sparse_array_is_refused(path, array):
+    forge(path, {"model": {"$sparse": array}}, b"\xff" * 12 * max(array[2], 0))
+    with pytest.raises(ValueError, match="corrupt"):
+        fastlr.load(path)
+
+
+def test_a_model_that_would_not_load_leaves_the_old_one(path):
+    before = path.read_bytes()
+    model = fastlr.Model(np.ones((2, 1)), np.ones(1), np.array([1j, 2j], dtype=object))
+    with pytest.raises(ValueError, match=r"model was not written.*the class 1j"):
+        model.save(path)
+    assert (path.read_bytes(), os.listdir(path.parent)) == (before, ["model"])
 
 
 def test_every_cut_and_every_changed_byte_is_noticed(path):

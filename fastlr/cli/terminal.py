@@ -39,8 +39,12 @@ def report(results: dict[str, Any], as_json: bool, summary: Any = None) -> None:
         print(*_lines(results, ""), *[f"\n{summary}"] * (summary is not None), sep="\n")
 
 
-def _summary_rows(summary: Any) -> Any:
-    return str(summary)
+def _summary_rows(summary: Any) -> dict[str, Any]:
+    """Each figure as a list by name, or a list of these by output."""
+    low, high = summary.conf_int().T
+    figures = {it: getattr(summary, it) for it in ("coef", "std_err", "statistic", "p_value")}
+    lists = {name: it.tolist() for name, it in {**figures, "low": low.T, "high": high.T}.items()}
+    return {"names": summary.names, "outputs": summary.outputs, **lists, "notes": summary.notes}
 
 
 def _strict(value: Any) -> Any:

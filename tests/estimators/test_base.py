@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
@@ -175,3 +175,38 @@ def test_a_missing_label_in_a_list_of_strings_is_not_a_class(name):
 def test_masked_targets_are_refused(name):
     with pytest.raises(ValueError, match="y has masked values"):
         getattr(fastlr, name)().fit(np.eye(3), np.ma.masked_equal([0, 1, 2], 2))
+
+
+def test_a_target_in_another_order_than_the_frame_is_refused(estimator):
+    y, turned = pd.Series(Y), FRAME[::-1]
+    with pytest.raises(ValueError, match="index in another order"):
+        estimator.fit(turned, y)
+    estimator.fit(turned, y[::-1]).fit(FRAME, y.set_axis(range(5, 205)))
+    with pytest.raises(ValueError, match="index in another order"):
+        estimator.score(turned, y)
+
+
+def test_an_offset_is_routed_to_fit_predict_and_score():
+    X, offset = FRAME[["size"]], np.linspace(-2, 2, 200)
+    expected = fastlr.LogisticRegression().fit(X, Y, offset=offset)
+    with config_context(enable_metadata_routing=True):
+        inner = fastlr.LogisticRegression().set_fit_request(offset=True)
+        inner.set_predict_proba_request(offset=True).set_score_request(offset=True)
+        pipeline = make_pipeline(inner).fit(X, Y, offset=offset)
+        found = pipeline.predict_proba(X, offset=offset)
+        inner.set_score_request(sample_weight=False)
+        assert pipeline.score(X, Y, offset=offset) == np.mean(found.argmax(axis=1) == Y)
+    np.testing.assert_array_equal(found, expected.predict_proba(X, offset))
+
+
+def test_parameters_that_name_columns_are_saved_whole(tmp_path):
+    settings = {
+        "features": {("job", "town"): fastlr.Category(min_frequency=2), "town": "drop"},
+        "bounds": {"size": (None, 0.5), "job": (-np.inf, 1)},
+        "penalty_factor": {"size": 0},
+    }
+    original = fastlr.LogisticRegression(**settings).fit(FRAME, Y)
+    original.save(tmp_path / "model")
+    loaded = fastlr.LogisticRegression.load(tmp_path / "model")
+    assert loaded.get_params() == original.get_params()
+    np.testing.assert_array_equal(loaded.fit(FRAME, Y).coef_, original.coef_)

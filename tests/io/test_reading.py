@@ -4,6 +4,7 @@ import io
 import lzma
 import random
 import tracemalloc
+from contextlib import suppress
 from decimal import Decimal, localcontext
 from itertools import pairwise
 
@@ -135,6 +136,72 @@ def test_an_error_gives_the_file_line_and_token(tmp_path, token, cause):
 def test_other_formats_are_named(text, kind):
     with pytest.raises(ValueError, match=f"line 1: .*{kind}"):
         load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "width", "count"),
+    [
+        (b"0,2 1:1\n 0:2\n1 qid:4 1:3\n", 2, 3),
+        (b"2, 0,2\t1:1\r\n0:2\r\n1 1:3", 2, 3),
+        (b"# top\n3 5 4\n0,2 1:1\n 0:2\n1 1:3\n", 5, 4),
+    ],
+)
+def test_several_labels_become_a_matrix(text, width, count):
+    X, y = load(text)
+    assert (X.shape, y.shape) == ((3, width), (3, count))
+    assert X[:, :2].toarray().tolist() == [[0, 1], [2, 0], [0, 3]]
+    assert y[:, :3].toarray().tolist() == [[1, 0, 1], [0, 0, 0], [0, 1, 0]]
+    labels = [y for _, y in iter_svmlight(io.BytesIO(text), batch_size=2)]
+    assert (sp.vstack(labels) != y).nnz == 0
+
+
+def test_public_label_lists_read_as_in_scikit_learn(data_folder):
+    for path in (data_folder / "formats").glob("*multilabel*"):
+        (X, y), (want, lists) = load_svmlight(path), load_svmlight_file(path, multilabel=True)
+        assert X.data.tolist() == want.data.tolist()
+        assert [tuple(row.indices) for row in y] == lists
+
+
+def test_a_late_list_of_labels_names_the_option():
+    text = b"1 1:1\n" * 9000 + b"1,7 1:1\n"
+    with pytest.raises(ValueError, match=r"line 9001: .*multilabel=True"):
+        load(text)
+    assert load(text, multilabel=True)[1].sum(axis=0).tolist() == [[0, 9001, 0, 0, 0, 0, 0, 1]]
+
+
+def test_weights_follow_their_labels():
+    text = b"+1:2.5 1:1\n-1 0:2\n0.5:0 qid:3 1:3\n"
+    X, y, weights = load(text, weighted=True)
+    assert (X.data.tolist(), y.tolist(), weights.tolist()) == ([1, 2, 3], [1, -1, 0.5], [2.5, 1, 0])
+    batches = iter_svmlight(io.BytesIO(text), batch_size=2, weighted=True)
+    assert [batch[2].tolist() for batch in batches] == [[2.5, 1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (b"1:2.5 1:1", {}, "weighted=True"),
+        (b"1:-2 1:1", {"weighted": True}, "not negative"),
+        (b":2 1:1", {"weighted": True}, "label:weight"),
+        (b"1,,2 1:1", {"multilabel": True}, "list of labels"),
+        (b"123456789 1:1", {"multilabel": True}, "eight digits"),
+        (b"2 5 4\n0,2 1:1 1:2", {}, "line 2: '1:2' has a repeated"),
+    ],
+)
+def test_a_dialects_faults_are_named(text, options, message):
+    with pytest.raises(ValueError, match=message):
+        load(text, **options)
+
+
+@pytest.mark.parametrize("dialect", ["multilabel", "weighted"])
+def test_damaged_dialects_are_refused_or_whole(dialect, fuzz_rounds):
+    rng = random.Random(0)
+    for _ in range(fuzz_rounds // 4):
+        text = bytes(rng.choices(b"0011,,:: \n.-#", k=rng.randrange(14)))
+        with suppress(ValueError):
+            X, *others = load(text, **{dialect: True})
+            X.check_format()
+            assert {it.shape[0] for it in others} == {X.shape[0]}
 
 
 def test_a_line_over_the_limit_is_refused(monkeypatch):

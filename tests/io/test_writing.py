@@ -72,3 +72,30 @@ def test_a_path_may_be_bytes_but_not_a_number(tmp_path):
     assert (tmp_path / "new").read_text() == "1 0:2\n"
     with pytest.raises(TypeError, match="a path or a file object"):
         dump_svmlight([[2]], [1], 3)
+
+
+def test_gzip_records_the_final_name(tmp_path):
+    dump_svmlight([[2]], [1], tmp_path / "rows.svm.gz")
+    assert (tmp_path / "rows.svm.gz").read_bytes()[10:].startswith(b"rows.svm\0")
+
+
+def test_a_file_that_is_open_already_is_written_in_place(tmp_path):
+    with open(tmp_path / "log", "ab", buffering=0) as log:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{log.fileno()}")
+        log.write(b"before\n")
+        dump_svmlight([[2]], [1], tmp_path / "stdout")
+        log.write(b"after\n")
+    assert (tmp_path / "log").read_text() == "before\n1 0:2\nafter\n"
+
+
+def test_replacing_a_file_is_like_writing_to_it(tmp_path):
+    (path := tmp_path / "data").write_text("old")
+    if os.geteuid() == 0:
+        os.chown(path, 12, 34)
+        dump_svmlight([[2]], [1], path)
+        assert (path.stat().st_uid, path.stat().st_gid) == (12, 34)
+    else:
+        path.chmod(0o444)
+        with pytest.raises(PermissionError, match="data"):
+            dump_svmlight([[2]], [1], path)
+        assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["data"])
