@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from fastlr.vectors import sgd_epoch as sgd_epoch
     from fastlr.vectors import sgd_step as sgd_step
     from fastlr.vectors import show_config as show_config
+    from fastlr.vectors import sigmoid as sigmoid
+    from fastlr.vectors import softmax as softmax
     from fastlr.vectors import sparse_add as sparse_add
     from fastlr.vectors import sparse_dot as sparse_dot
     from fastlr.vectors import sparse_sub as sparse_sub
@@ -40,7 +42,7 @@ __version__ = "0.2.0"
 # a saved model does not wait for scikit-learn.
 _MODULES = {
     "vectors": "SparseVector dot sparse_dot sparse_add sparse_sub matvec rmatvec loss gradient "
-    "sgd_step sgd_epoch gradient_descent one_hot get_backend show_config",
+    "sgd_step sgd_epoch gradient_descent one_hot sigmoid softmax get_backend show_config",
     "model": "Model load",
     "encoders.descriptions": "Text Category Number",
     "io": "load_svmlight iter_svmlight dump_svmlight",

@@ -99,15 +99,20 @@ class Dialect:
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(False, len(text) + 1, column_names=places),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(text) + 1, column_names=places
+                ),
                 pyarrow.csv.ParseOptions(
-                    separator,
+                    delimiter=separator,
+                    newlines_in_values=True,
                     quote_char=chunk.quoted and '"',
                     invalid_row_handler=lambda row: (
                         "error" if row.text.replace(separator, "").strip() else "skip"
                     ),
                 ),
-                pyarrow.csv.ConvertOptions(False, dict.fromkeys(places, pa.string())),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(places, pa.string())
+                ),
             )
         except pa.ArrowInvalid as error:
             raise self._ragged(chunk) or ValueError(f"{self.name}: {error}") from None
