@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from fastlr.cli.arguments import UsageError, parse
-from fastlr.cli.terminal import printable
+from fastlr.data.names import printable
 
 INTERRUPTED = 130
 # The extra that installs each optional package, and what needs it.

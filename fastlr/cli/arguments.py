@@ -103,6 +103,8 @@ def _add_columns(*verbs: argparse.ArgumentParser) -> None:
     )
     hashing = "hash each text, category and cross into 2^N columns"
     train("--hash-bits", type=_number(int, 1, 28), metavar="N", help=hashing)
+    for add in (predict, evaluate):
+        add("--text", dest="texts", metavar="COL", help="for a model fitted on a list of strings")
     for add in (train, predict, evaluate):
         add("--offset", metavar="COL", help="a number to add to each row's score")
         add("--columns", metavar="A,B,...", help="names for a table that has no header")
@@ -137,9 +139,8 @@ def _check_training(options: Options) -> None:
         ),
         (options.target and options.weighted, "--weighted is for LIBSVM files; use --weight COL"),
         (
-            options.scheduler
-            and (options.target or options.summary or options.multilabel or options.weighted),
-            "--scheduler takes no --target, --summary, --multilabel or --weighted",
+            options.scheduler and (options.target or options.summary),
+            "--scheduler takes no --target or --summary",
         ),
         (
             any("," not in cross for cross in options.cross),

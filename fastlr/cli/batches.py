@@ -122,6 +122,6 @@ class TrainingData(ABC):
     def _restart(self) -> None:
         self.rows, self.changes, self._last = 0, 0, None
 
-    def _note_if_empty(self, name: str, rows: int) -> None:
+    def note_if_empty(self, name: str, rows: int) -> None:
         if not rows and name != self.name:
             terminal.warn(f"{name} is empty: it has no rows")

@@ -6,18 +6,12 @@ import re
 import sys
 from typing import Any
 
+from fastlr.data.names import printable
 from fastlr.io.streams import Source
 
 
 def source(path: str) -> Source:
     return sys.stdin.buffer if path == "-" else path
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    if text.isprintable():
-        return text
-    return "".join(it if it.isprintable() else repr(it)[1:-1] for it in text)
 
 
 def cell(text: str) -> str:

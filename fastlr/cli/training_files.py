@@ -73,7 +73,7 @@ class TrainingFiles(TrainingData):
                     self.seen.resize(self.width + self.width // 8, refcheck=False)
                 _libsvm.mark(self.seen, block.columns)
                 yield block
-            self._note_if_empty(reader.name, self.rows - before)
+            self.note_if_empty(reader.name, self.rows - before)
 
     def require_enough(self) -> None:
         if self.rows and not self.width:

@@ -74,7 +74,7 @@ class TrainingTables(TrainingData):
             for part in file.parts(known, self._choose, list(filter(None, [self.layout.columns]))):
                 count += len(part.cells)
                 yield part
-            self._note_if_empty(file.name, count)
+            self.note_if_empty(file.name, count)
 
     def _choose(self, columns: list[str]) -> list[str]:
         """The columns to read. The first file's header says which there are."""
