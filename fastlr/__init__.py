@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from fastlr.encoders.descriptions import Category as Category
     from fastlr.encoders.descriptions import Number as Number
     from fastlr.encoders.descriptions import Text as Text
+    from fastlr.estimators.lasso import ElasticNet as ElasticNet
+    from fastlr.estimators.lasso import Lasso as Lasso
     from fastlr.estimators.least_squares import LinearRegression as LinearRegression
     from fastlr.estimators.least_squares import Ridge as Ridge
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
@@ -50,6 +52,7 @@ _MODULES = {
     "estimators.logistic": "LogisticRegression",
     "estimators.logistic_cv": "LogisticRegressionCV",
     "estimators.least_squares": "LinearRegression Ridge",
+    "estimators.lasso": "Lasso ElasticNet",
 }
 _HOMES = {name: f"fastlr.{home}" for home, names in _MODULES.items() for name in names.split()}
 if not TYPE_CHECKING:  # A type checker would take a computed list for an empty one.

@@ -1,14 +1,23 @@
 """A dense matrix of any type and order. It is converted, where it must be, a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import SLICE_WORK, FloatArray, IntArray, Matrix, not_finite, outputs_of
-from fastlr.kernels import dense, layouts
+from fastlr.data.matrix import (
+    SLICE_WORK,
+    FloatArray,
+    IntArray,
+    Matrix,
+    RowHessians,
+    not_finite,
+    outputs_of,
+)
+from fastlr.kernels import curvature, dense, layouts
 from fastlr.kernels.types import Csr
 
 # Entries in a block: it should stay in the second-level cache between its uses, yet be large
@@ -22,11 +31,14 @@ BLAS_COST = 0.1
 KERNEL_OUTPUTS = 24
 # Added to a single-precision Gram matrix's diagonal, relatively, to outweigh its rounding errors.
 ROUGH_MARGIN = 1e-5
+# Rows that place the origin of a scatter near the mean, which saves a pass to find it.
+SAMPLED_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
 class DenseMatrix(Matrix):
     array: NDArray[Any]
+    dense = True
 
     @property
     def entries(self) -> int:
@@ -63,10 +75,8 @@ class DenseMatrix(Matrix):
                     row, column = np.argwhere(~np.isfinite(block))[0]
                     raise not_finite(block[row, column], rows.start + row, column)
 
-        if (
-            self.array.dtype.kind == "f"
-            and not np.isfinite(self._sums(np.ones(self.shape[0]))).all()
-        ):
+        # A bad value shows in the columns' statistics, which a fit needs anyway.
+        if self.array.dtype.kind == "f" and not np.isfinite(self._plain_moments[1]).all():
             self.each_range(search, 3 * BLAS_COST)
         return self
 
@@ -169,6 +179,81 @@ class DenseMatrix(Matrix):
             return self.gram(scales)
         np.fill_diagonal(gram, entries * (1.0 + ROUGH_MARGIN))
         return gram
+
+    def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
+        outputs, width = rows.outputs, self.shape[1]
+        if outputs > KERNEL_OUTPUTS:
+            changes = self.times(direction[:-1], direction[-1])
+            times = self.backend(curvature.rows_hessian_times)
+            self.each_row_range(lambda first, last: times(first, last, *rows, changes), outputs)
+            return np.vstack([self.transposed_times(changes), changes.sum(axis=0)])
+        fused, lines = self.backend(curvature.dense_hessian_times), direction[:-1].T
+        lines = np.append(lines, direction[-1])
+
+        def add(first: int, last: int, total: FloatArray) -> None:
+            for some, block in self.kernel_blocks(first, last):
+                own = rows.hessians[some], rows.weights[some], outputs, rows.coupled
+                fused(block, len(block), width, *own, lines, total, np.empty(4 * outputs))
+
+        total = self.accumulate(add, lines.shape, 2 * blas_cost(outputs))
+        return np.vstack([total[:-outputs].reshape(outputs, -1).T, total[-outputs:]]).copy("C")
+
+    def scatter(self, weights: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        sampled = np.flatnonzero(weights)
+        sampled = sampled[:: 1 + len(sampled) // SAMPLED_ROWS]
+        origin = (weights[sampled] / weights[sampled].sum()) @ self.cells(sampled)
+        width, roots = len(origin), np.sqrt(weights)[:, None]
+        weighted, others = (roots != 1).any(), roots * np.c_[np.ones(len(y)), y]
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def add(first: int, last: int, total: FloatArray) -> None:
+            for rows, block in self.blocks(first, last, GRAM_ROWS):
+                moved = block - origin
+                if weighted:
+                    moved *= roots[rows]
+                total[:, :width] += moved.T @ moved
+                total[:, width:] += moved.T @ others[rows]
+
+        cost = min(blas_cost(width // 2 + others.shape[1]), SLICE_WORK / GRAM_ROWS / width)
+        return origin, self.accumulate(add, (width, width + others.shape[1]), cost)
+
+    def cells(self, rows: IntArray | slice, columns: IntArray | None = None) -> FloatArray:
+        block = self.array[rows] if columns is None else self.array[rows].take(columns, axis=1)
+        return block.astype(np.float64)
+
+    def csr_blocks(self, first: int, last: int) -> Iterator[tuple[slice, Csr]]:
+        width, columns = self.shape[1], np.empty(0, dtype=np.int32)
+        for rows, block in self.blocks(first, last):
+            if len(columns) < block.size:
+                columns = np.tile(np.arange(width, dtype=np.int32), len(block))
+            starts = np.arange(len(block) + 1, dtype=np.int64) * width
+            yield rows, Csr(np.ascontiguousarray(block), columns, starts, width)
+
+    def statistics(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return self._plain_moments if (weights == 1.0).all() else self.moments(weights)
+
+    @cached_property
+    def _plain_moments(self) -> tuple[FloatArray, FloatArray]:
+        return self.moments(np.ones(self.shape[0]))
+
+    def with_columns(self, columns: IntArray, change: Callable[[FloatArray], FloatArray]) -> Self:
+        array = np.empty(self.shape, np.float32 if np.can_cast(self.array.dtype, "f4") else "f8")
+        whole = len(columns) == self.shape[1]
+
+        def copy(first: int, last: int) -> None:
+            for rows, block in self.blocks(first, last):
+                array[rows] = change(block) if whole else block
+                if not whole:
+                    array[rows, columns] = change(block.take(columns, axis=1))
+
+        self.each_range(copy)
+        return replace(self, array=array)
+
+    def used_columns(self) -> IntArray:
+        return np.arange(self.shape[1])
+
+    def narrowed(self, columns: IntArray) -> Self:
+        return self.take_columns(columns)
 
     def take_rows(self, rows: IntArray) -> Self:
         return replace(self, shape=(len(rows), self.shape[1]), array=self.array[rows])

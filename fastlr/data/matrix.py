@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,15 @@ SLICE_WORK = 1 << 23
 EXP_WORK = 12
 
 
+class RowHessians(NamedTuple):
+    """Each row's Hessian in its scores, as the kernels of curvature.py take it."""
+
+    hessians: FloatArray
+    weights: FloatArray
+    outputs: int
+    coupled: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Matrix(ABC):
     """A read-only view of the user's rows, with the backend and threads that work on them.
@@ -40,6 +49,8 @@ class Matrix(ABC):
     shape: tuple[int, int]
     backend: Backend
     threads: int
+    # Whether every cell is stored, which makes a product cheaper and lets `scatter` centre.
+    dense: ClassVar[bool]
 
     @property
     @abstractmethod
@@ -77,6 +88,38 @@ class Matrix(ABC):
     def rough_gram(self, scales: FloatArray) -> FloatArray:
         """`gram` to about five digits, and no smaller than it. For preconditioners."""
         return self.gram(scales)
+
+    @abstractmethod
+    def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
+        """[X 1]' D [X 1] direction."""
+
+    @abstractmethod
+    def scatter(self, weights: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """An origin, and Z' diag(weights) [Z 1 y] for Z = X - origin. It keeps X sparse."""
+
+    @abstractmethod
+    def cells(self, rows: IntArray | slice, columns: IntArray | None = None) -> FloatArray:
+        """These rows of these sorted columns, or of all, as a new array."""
+
+    @abstractmethod
+    def csr_blocks(self, first: int, last: int) -> Iterator[tuple[slice, Csr]]:
+        """These rows in order, for kernels that take only a Csr. Each counts its rows from 0."""
+
+    @abstractmethod
+    def statistics(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """`moments` for a vector. Sums may be left at 0 if no column can be far from zero."""
+
+    @abstractmethod
+    def with_columns(self, columns: IntArray, change: Callable[[FloatArray], FloatArray]) -> Self:
+        """A copy with other values in these sorted columns. `change` maps rows of their cells."""
+
+    @abstractmethod
+    def used_columns(self) -> IntArray:
+        """The columns that some row stores, at a cost that follows the entries."""
+
+    @abstractmethod
+    def narrowed(self, columns: IntArray) -> Self:
+        """Only these sorted columns, which include all that are used."""
 
     @abstractmethod
     def take_rows(self, rows: IntArray) -> Self:

@@ -3,9 +3,13 @@
 import os
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# Arrays of rows x outputs that a solver may hold at once.
+SCORE_COPIES = 7
 
 
 @cache
@@ -25,6 +29,17 @@ def require_model_fits(features: int, outputs: int, copies: int = 1) -> None:
             f"a model of {features:,} features x {outputs:,} outputs needs {needed / 2**30:,.1f} "
             f"GiB of memory, and there are {memory_limit() / 2**30:,.1f} GiB; use fewer features "
             "or classes"
+        )
+
+
+def require_scores_fit(rows: Any, outputs: int) -> None:
+    """`rows` has a shape, or is None if they are in other processes."""
+    needed = 0 if rows is None else 8 * rows.shape[0] * outputs * SCORE_COPIES
+    if needed > memory_limit():
+        raise MemoryError(
+            f"{rows.shape[0]:,} rows x {outputs:,} classes need {needed / 2**30:,.1f} GiB of "
+            f"memory, and there are {memory_limit() / 2**30:,.1f} GiB; if y is a quantity, use a "
+            "regressor, or else use fewer classes or SGDClassifier"
         )
 
 

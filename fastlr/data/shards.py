@@ -80,11 +80,11 @@ class Shard:
 
     mapped = total
 
-    def squares(self) -> FloatArray:
-        """Each column's weighted sum of squares."""
-        if "squares" not in self.cache:
-            self.cache["squares"] = self.X.squares(self.weights)
-        return self.cache["squares"]
+    def statistics(self) -> tuple[FloatArray, FloatArray]:
+        """`Matrix.statistics` with the rows' weights."""
+        if "statistics" not in self.cache:
+            self.cache["statistics"] = self.X.statistics(self.weights)
+        return self.cache["statistics"]
 
     def counts(self) -> FloatArray:
         """The total weight of the rows that store each column."""
@@ -92,6 +92,9 @@ class Shard:
 
     def weight(self) -> float:
         return float(self.weights.sum())
+
+    def sparse_entries(self) -> int:
+        return 0 if self.X.dense else 1 + self.X.entries
 
     def take_rows(self, rows: NDArray[np.int64]) -> Self:
         offsets = None if self.offsets is None else self.offsets[rows]
@@ -104,5 +107,5 @@ class Shard:
             for it in (self.y, self.offsets)
         )
         shard = replace(self, y=y, offsets=offsets)  # type: ignore[arg-type]
-        shard.cache["squares"] = self.squares()
+        shard.cache["statistics"] = self.statistics()
         return shard

@@ -1,18 +1,22 @@
 """A CSR matrix, worked on by the kernels in the user's own arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, not_finite, outputs_of
-from fastlr.kernels import checks, layouts, products
+from fastlr.data.matrix import FloatArray, IntArray, Matrix, RowHessians, not_finite, outputs_of
+from fastlr.kernels import checks, curvature, layouts, products
 from fastlr.kernels.types import Csr
 
 # Stands for the values of a matrix whose stored entries are all 1, so that none is read.
 ONES = np.empty(0, dtype=bool)
+# With this many columns for each entry, sorting the entries is quicker than marking the columns.
+COLUMNS_PER_ENTRY = 16
+# Rows that are looked at to see whether any column is nearly full.
+SAMPLED_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,7 @@ class SparseMatrix(Matrix):
     values: NDArray[Any]
     columns: NDArray[Any]
     starts: IntArray
+    dense = False
 
     @property
     def csr(self) -> Csr:
@@ -127,11 +132,91 @@ class SparseMatrix(Matrix):
         )
         return half + half.T
 
+    def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
+        times, csr = self.backend(curvature.sparse_hessian_times), self.csr
+        return self.accumulate(
+            lambda a, b, total: times(csr, a, b, *rows, direction, total, np.empty(rows.outputs)),
+            direction.shape,
+            2 * block_cost(rows.outputs),
+        )
+
+    def scatter(self, weights: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        products = self.gram(weights)[:-1], self.transposed_times(weights[:, None] * y)
+        return np.zeros(self.shape[1]), np.hstack(products)
+
+    def cells(self, rows: IntArray | slice, columns: IntArray | None = None) -> FloatArray:
+        if isinstance(rows, slice):
+            first, last, _ = rows.indices(self.shape[0])
+            starts = self.starts[first : last + 1]
+            own = slice(starts[0], starts[-1])
+            stored = self.values[own], self.columns[own], starts - starts[0]
+            part = type(self)((last - first, self.shape[1]), self.backend, self.threads, *stored)
+        else:
+            part = self.take_rows(rows)
+        part = part if columns is None else part.take_columns(columns)
+        block = np.zeros(part.shape)
+        numbers = np.arange(len(block)).repeat(np.diff(part.starts))
+        block[numbers, part.columns] = 1.0 if part.values.dtype == bool else part.values
+        return block
+
+    def csr_blocks(self, first: int, last: int) -> Iterator[tuple[slice, Csr]]:
+        yield slice(first, last), self.csr._replace(starts=self.starts[first:])
+
+    def statistics(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        if self.values.dtype == bool:
+            return (self.squares(weights),) * 2
+        # Only a column that nearly all rows store can be far from zero for its spread.
+        rows = np.arange(0, self.shape[0], 1 + self.shape[0] // SAMPLED_ROWS)
+        rows = rows[weights[rows] > 0.0]
+        stored, span = np.sort(self.take_rows(rows).columns), max(1, len(rows) - 2)
+        if len(rows) < 4 or (stored[span:] == stored[:-span]).any():
+            sums, squares = self.moments(weights)
+            return sums, np.ascontiguousarray(squares)
+        return np.zeros(self.shape[1]), self.squares(weights)
+
+    def with_columns(self, columns: IntArray, change: Callable[[FloatArray], FloatArray]) -> Self:
+        block, others = change(self.cells(slice(None), columns)), np.ones(self.shape[1])
+        others[columns] = 0.0
+        lengths = replace(self, values=ONES).times(others).astype(np.int64) + len(columns)
+        starts, merge = np.append(0, lengths.cumsum()), self.backend(layouts.merge_columns)
+        values, kept = np.empty(starts[-1]), np.empty(starts[-1], dtype=np.int32)
+        new = others, columns.astype(np.int64), len(columns), np.ascontiguousarray(block)
+        self.each_range(lambda a, b: merge(self.csr, a, b, *new, starts, values, kept))
+        return replace(self, values=values, columns=kept, starts=starts)
+
+    def used_columns(self) -> IntArray:
+        if self._is_vast:
+            return np.unique(self.columns).astype(np.int64)
+        return np.flatnonzero(self.counts(np.ones(self.shape[0])))
+
+    @property
+    def _is_vast(self) -> bool:
+        return self.entries * COLUMNS_PER_ENTRY < self.shape[1] or self.shape[1] >= 2**31
+
+    def narrowed(self, columns: IntArray) -> Self:
+        if self._is_vast:
+            renumbered = np.searchsorted(columns, self.columns).astype(np.int32)
+        else:
+            numbers = np.empty(self.shape[1], dtype=np.int32)
+            numbers[columns] = np.arange(len(columns), dtype=np.int32)
+            renumbered, renumber = np.empty(self.entries, np.int32), self.backend(layouts.renumber)
+            self.each_range(lambda a, b: renumber(self.csr, a, b, numbers, renumbered))
+        return replace(self, shape=(self.shape[0], len(columns)), columns=renumbered)
+
     def take_rows(self, rows: IntArray) -> Self:
-        taken = self._holding(self.to_scipy()[rows])
-        return replace(taken, values=ONES) if self.values.dtype == bool else taken
+        firsts = self.starts[rows]
+        lengths = self.starts[rows + 1] - firsts
+        starts = np.zeros(len(rows) + 1, dtype=np.int64)
+        lengths.cumsum(out=starts[1:])
+        places = np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)
+        values = self.values if self.values.dtype == bool else self.values.take(places)
+        shape, columns = (len(rows), self.shape[1]), self.columns.take(places)
+        return type(self)(shape, self.backend, self.threads, values, columns, starts)
 
     def take_columns(self, columns: IntArray) -> Self:
+        if not len(columns):
+            shape, starts = (self.shape[0], 0), np.zeros_like(self.starts)
+            return replace(self, shape=shape, values=ONES, columns=self.columns[:0], starts=starts)
         numbers = np.full(self.shape[1], -1, dtype=np.int32)
         numbers[columns] = np.arange(len(columns), dtype=np.int32)
         lengths = replace(self, values=ONES).times((numbers >= 0).astype(np.float64))

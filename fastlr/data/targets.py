@@ -12,6 +12,8 @@ from fastlr.data.matrix import FloatArray, IntArray
 
 # Integer labels within this span are counted in a table, which is quicker than sorting them.
 TABLE_SPAN = 1 << 12
+# How far a row's shares may be from summing to 1. It allows for float32, and for four decimals.
+SHARE_SLACK = 1e-3
 
 
 def as_reals(source: Any, name: str, rows: int) -> FloatArray:
@@ -38,9 +40,43 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
         if (fractions := labels != np.floor(labels)).any():
             raise ValueError(
                 f"Unknown label type: y is continuous ({labels[fractions][0]} in row "
-                f"{np.argmax(fractions)}), but a classifier needs classes; use a regressor"
+                f"{np.argmax(fractions)}), but a classifier needs classes; use a regressor, or "
+                "targets='probabilities' for shares"
             )
     return labels
+
+
+def as_shares(y: Any, rows: int) -> FloatArray:
+    """Each row's share of each class. A vector gives the share of the second of two."""
+    shares = as_reals(y.toarray() if is_sparse(y) else y, "y", rows)
+    if shares.ndim > 2 or shares.shape[1:] in ((0,), (1,)):
+        raise ValueError(f"y has shape {shares.shape}; give a share a row, or a column a class")
+    if (outside := (shares < 0.0) | (shares > 1.0)).any():
+        raise ValueError(
+            f"y has the share {shares[outside][0]} in row {np.argwhere(outside)[0, 0]}, outside "
+            "[0, 1]; give successes / trials, with the trials as sample_weight"
+        )
+    if shares.ndim == 1:
+        return np.column_stack([1.0 - shares, shares])
+    sums = shares.sum(axis=1)
+    if (uneven := np.abs(sums - 1.0) > SHARE_SLACK).any():
+        row = np.argmax(uneven)
+        raise ValueError(f"the shares in row {row} of y sum to {sums[row]:.6g}; they must sum to 1")
+    return shares / sums[:, None]
+
+
+def require_indicators(y: Any, rows: int) -> FloatArray:
+    """A matrix with a 0 or a 1 for each row and label."""
+    table = as_reals(y, "y", rows)
+    if table.ndim != 2 or not table.shape[1]:
+        raise ValueError(f"y should be a 1d array of labels or a 0/1 matrix, not {table.shape}")
+    if (other := (table != 0.0) & (table != 1.0)).any():
+        raise ValueError(
+            f"Unknown label type: y is a matrix with {table[other][0]:g} in row "
+            f"{np.argwhere(other)[0, 0]}. Several labels a row must be 0 or 1; for shares of the "
+            "classes, set targets='probabilities'"
+        )
+    return table
 
 
 def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], IntArray]:

@@ -1,63 +1,43 @@
 """LinearRegression and Ridge."""
 
-import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
+import numpy as np
+from sklearn.base import MultiOutputMixin
 
-from fastlr.estimators.base import LinearModel
-from fastlr.estimators.summaries import Summarised
-from fastlr.training.least_squares import SquaresSettings, fit_least_squares
+from fastlr.estimators.base import LinearRegressor
+from fastlr.estimators.exact import ExactModel
+from fastlr.estimators.parameters import Interval, StrOptions
+from fastlr.families.gaussian import Gaussian
+from fastlr.fit import Fit
+from fastlr.problem.regularisation import Regularisation
 
 SOLVER_NAMES = {"auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"}
 
 
-class LeastSquares(Summarised, MultiOutputMixin, RegressorMixin, LinearModel):
+class LeastSquares(MultiOutputMixin, ExactModel, LinearRegressor):
+    """What the exact regressors share."""
+
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LinearModel._parameter_constraints,
-        "tol": [Interval(Real, 0, None, closed="left"), None],
+        **ExactModel._parameter_constraints,
         "max_iter": [Interval(Integral, 1, None, closed="left"), None],
         "copy_X": ["boolean"],
         "positive": ["boolean"],
     }
-    tol: float | None
-    max_iter: int | None
-    positive: bool
+    # scikit-learn's LinearRegression keeps a lone column of targets; the others take it as a vector.
+    _keeps_column = False
 
-    def _alpha(self) -> Any:
-        return 0.0
+    def _family(self) -> Gaussian:
+        return Gaussian()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Find the coefficients.
+    def _attributes(self, result: Fit) -> dict[str, Any]:
+        iterations = np.resize(result.iterations, result.parameters.shape[1])
+        return {"n_iter_": iterations, "rank_": result.rank}
 
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame of shape (n_samples, n_features)
-        y : array of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight : array of shape (n_samples,), optional
-            A weight counts repeats of its row.
-        """
-        self._validate_params()
-        if self.positive:
-            raise ValueError("positive=True is not supported; use scikit-learn's estimator for it")
-        settings = SquaresSettings(
-            self._alpha(),
-            self.fit_intercept,
-            self.tol,
-            self.max_iter,
-            self.backend,
-            self.n_jobs,
-            self.verbose,
-        )
-        result = fit_least_squares(X, self._target(y, several=True), settings, sample_weight)
-        if result.warning:
-            warnings.warn(result.warning, ConvergenceWarning, stacklevel=2)
-        self.solver_, self.n_iter_, self.gap_ = result.solver, result.iterations, result.gap
-        self.rank_, self.history_, self._model = result.rank, result.history, result.model
-        return self
+    def _target(self, y: Any, several: bool = True, X: Any = None) -> Any:
+        y = super()._target(y, True, X)
+        return y[:, 0] if y.shape[1:] == (1,) and not self._keeps_column else y
 
 
 class LinearRegression(LeastSquares):
@@ -73,9 +53,12 @@ class LinearRegression(LeastSquares):
         and for a test on each coefficient. A factorisation always gives all the digits it can.
     max_iter : int, optional
         The most iterations for each target.
-    copy_X, positive, random_state
-        Accepted for scikit-learn's sake. X is never changed, `positive` must be False, and
-        nothing is random.
+    positive : bool, default=False
+        Keep every coefficient at 0 or above.
+    bounds, features
+        As in `LogisticRegression`.
+    copy_X, random_state
+        Accepted for scikit-learn's sake. X is never changed, and the optimum is not random.
     n_jobs : int, optional
         Threads. None means the cores that the process may use.
     backend : {"cython", "numba", "python"}, optional
@@ -89,7 +72,7 @@ class LinearRegression(LeastSquares):
     rank_ : int or None
         The rank of X, once centred if there is an intercept. None after an iterative solver.
     solver_ : str
-        Which of "cholesky", "qr", "dual", "dual-cd" and "cg" ran, joined by "+".
+        Which of "cholesky", "qr", "dual", "cg" and "proximal" ran, joined by "+".
     gap_ : float
         How far the objective may be above its minimum, as a share of it.
     n_iter_ : ndarray of shape (n_targets,)
@@ -103,6 +86,8 @@ class LinearRegression(LeastSquares):
     (array([1., 2.]), 1)
     """
 
+    _keeps_column = True
+
     def __init__(
         self,
         *,
@@ -111,6 +96,8 @@ class LinearRegression(LeastSquares):
         tol: float | None = None,
         max_iter: int | None = None,
         positive: bool = False,
+        bounds: Any = None,
+        features: Any = None,
         n_jobs: int | None = None,
         backend: str | None = None,
         verbose: int = 0,
@@ -119,6 +106,10 @@ class LinearRegression(LeastSquares):
         self.fit_intercept, self.copy_X, self.positive = fit_intercept, copy_X, positive
         self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
         self.n_jobs, self.backend, self.verbose = n_jobs, backend, verbose
+        self.bounds, self.features = bounds, features
+
+    def _penalty(self) -> Regularisation:
+        return self._regularisation(0.0, 0.0, 2.0)
 
 
 class Ridge(LeastSquares):
@@ -134,6 +125,8 @@ class Ridge(LeastSquares):
         and for a test on each coefficient.
     solver : str, default="auto"
         scikit-learn's names are accepted, and all mean "auto".
+    penalty_factor, standardize
+        As in `LogisticRegression`.
 
     Examples
     --------
@@ -157,20 +150,26 @@ class Ridge(LeastSquares):
         max_iter: int | None = None,
         solver: str = "auto",
         positive: bool = False,
+        penalty_factor: Any = None,
+        standardize: bool = False,
+        bounds: Any = None,
+        features: Any = None,
         n_jobs: int | None = None,
         backend: str | None = None,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.alpha, self.solver = alpha, solver
+        self.penalty_factor, self.standardize = penalty_factor, standardize
         self.fit_intercept, self.copy_X, self.positive = fit_intercept, copy_X, positive
         self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
         self.n_jobs, self.backend, self.verbose = n_jobs, backend, verbose
+        self.bounds, self.features = bounds, features
 
-    def _alpha(self) -> Any:
-        return self.alpha
-
-    def _target(self, y: Any, several: bool = False) -> Any:
-        """scikit-learn's Ridge takes a lone column as a vector, unlike its LinearRegression."""
-        y = super()._target(y, several)
-        return y[:, 0] if y.shape[1:] == (1,) else y
+    def _penalty(self) -> Regularisation:
+        alphas = np.array(self.alpha, dtype=np.float64, ndmin=1)
+        if alphas.ndim != 1 or not (np.isfinite(alphas) & (alphas >= 0)).all():
+            raise ValueError(
+                f"alpha is {self.alpha!r}; give a finite number from 0 up, or one for each target"
+            )
+        return self._regularisation(0.0, 2.0 * (alphas.item() if len(alphas) == 1 else alphas), 2.0)

@@ -2,41 +2,53 @@
 
 import math
 import warnings
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from fastlr.estimators.base import LinearClassifier
-from fastlr.estimators.summaries import Summarised
-from fastlr.solvers import choose
-from fastlr.training.logistic import Fit, Settings, fit_logistic
+from fastlr.estimators.exact import ExactModel
+from fastlr.estimators.parameters import Interval, StrOptions
+from fastlr.families.classes import Logistic
+from fastlr.fit import Fit, Options
+from fastlr.problem.regularisation import Regularisation
+from fastlr.solvers.driver import SOLVERS
 
 # These all mean "auto".
-SKLEARN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+SKLEARN_SOLVERS = {"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
+SKLEARN_SOLVERS |= {"newton-cd", "newton-cd-gram"}
 
 
-class ExactClassifier(Summarised, LinearClassifier):
+class ExactClassifier(ExactModel, LinearClassifier):
     """What LogisticRegression and LogisticRegressionCV share."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LinearClassifier._parameter_constraints,
+        **ExactModel._parameter_constraints,
         "penalty": [StrOptions({"auto", "l1", "l2", "elasticnet"}), None],
         "class_weight": [dict, StrOptions({"balanced"}), None],
-        "solver": [StrOptions({"auto", *choose.NAMES, *SKLEARN_SOLVERS})],
-        "tol": [Interval(Real, 0, None, closed="left"), None],
-        "max_iter": [Interval(Integral, 0, None, closed="left"), None],
+        "targets": [StrOptions({"labels", "probabilities"})],
+        "solver": [StrOptions({"auto", *SOLVERS, *SKLEARN_SOLVERS})],
         "dual": ["boolean"],
         "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+        "multi_class": [StrOptions({"auto", "deprecated", "multinomial", "ovr"})],
     }
     penalty: str | None
     class_weight: Any
+    targets: str
     solver: str
-    tol: float | None
-    max_iter: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _family(self) -> Logistic:
+        return Logistic(self.targets, self.class_weight, getattr(self, "multi_class", "") == "ovr")
+
+    def _options(self) -> Options:
+        options = super()._options()
+        return options if self.solver in SKLEARN_SOLVERS else options._replace(solver=self.solver)
 
     def _l1_ratio(self, given: float | None) -> float:
         """`penalty` wins over the ratio."""
@@ -44,37 +56,14 @@ class ExactClassifier(Summarised, LinearClassifier):
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'")
         return {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", float(given or 0.0))
 
-    def _settings(self, C: float, l1_ratio: float) -> Settings:
-        # The optimum does not depend on the seed, so with none given, fits repeat exactly.
-        seed = self.random_state or 0
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
-        return Settings(
-            C=math.inf if self.penalty is None else float(C),
-            l1_ratio=l1_ratio,
-            fit_intercept=bool(self.fit_intercept),
-            class_weight=self.class_weight,
-            solver="auto" if self.solver in SKLEARN_SOLVERS else self.solver,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            seed=int(seed),
-            verbose=bool(self.verbose),
-            backend=self.backend,
-            n_jobs=self.n_jobs,
-        )
-
-    def _adopt(self, fit: Fit, **attributes: Any) -> Self:
-        # The warning comes first: where it is an error, the earlier model stays.
-        if fit.warning:
-            warnings.warn(fit.warning, ConvergenceWarning, stacklevel=3)
-        self.__dict__.update(
-            attributes, _model=fit.model, gap_=fit.gap, solver_=fit.solver, history_=fit.history
-        )
-        return self
+    def _penalty_at(self, C: float, l1_ratio: float) -> Regularisation:
+        if self.penalty is None or math.isinf(C):
+            return self._regularisation(0.0, 0.0, 1.0)
+        return self._regularisation(l1_ratio, 1.0 - l1_ratio, float(C))
 
 
 class LogisticRegression(ExactClassifier):
-    """Binary and softmax logistic regression, fitted to its optimum.
+    """Binary, softmax and multi-label logistic regression, fitted to its optimum.
 
     Minimises ``C * sum(weight * log loss) + l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2``.
     The intercept is never penalised.
@@ -85,6 +74,8 @@ class LogisticRegression(ExactClassifier):
         "auto" and "elasticnet" read `l1_ratio`. The others override it. None means no penalty.
     C : float, default=1.0
         The inverse strength of the penalty. `numpy.inf` means no penalty.
+    alpha : float, optional
+        scikit-learn's newer way to say it: the strength of the penalty beside the mean loss.
     l1_ratio : float, default=0.0
         The share of L1 in the penalty.
     tol : float or None, default=None
@@ -103,12 +94,24 @@ class LogisticRegression(ExactClassifier):
     verbose : int, default=0
         Show a progress bar.
     warm_start : bool, default=False
-        Start from the last fit, if it has the same shape.
+        Start from the last fit. A frame's columns and levels are matched by name.
+    targets : {"labels", "probabilities"}, default="labels"
+        With "labels", a 0/1 matrix as y has a column for each of several labels. With
+        "probabilities", y is a share in [0, 1] or rows that sum to 1, and trials are weights.
+    penalty_factor : array or dict, optional
+        Multiplies each column's whole penalty; 0 frees it. A dict is ``{column: factor}``.
+    bounds : tuple or dict, optional
+        ``(low, high)`` of numbers, arrays or None, or ``{column: (low, high)}``.
+    standardize : bool, default=False
+        Penalise as if the columns had unit variance. `coef_` stays in their own units.
+    features : description or dict, optional
+        How raw text and columns are encoded; see `Text`, `Category` and `Number`.
     n_jobs : int or None, default=None
         Threads. None means the cores that this process may use.
     backend : {"cython", "numba", "python"} or None, default=None
-    dual, intercept_scaling
-        Accepted so that programs written for scikit-learn run. They have no effect.
+    dual, intercept_scaling, multi_class
+        Accepted so that programs written for scikit-learn run. They have no effect, and
+        ``multi_class="ovr"`` is refused for more than two classes.
 
     Attributes
     ----------
@@ -116,8 +119,8 @@ class LogisticRegression(ExactClassifier):
     intercept_ : ndarray of shape (1,) or (n_classes,)
     classes_ : ndarray of shape (n_classes,)
     gap_ : float
-        A bound on (objective - minimum) / minimum. With pure L1, and with no penalty on many
-        columns, it is an estimate.
+        A bound on (objective - minimum) / minimum. With thousands of unpenalised columns it is
+        an estimate.
     solver_ : str
         The solvers that ran, joined by "+".
     n_iter_ : ndarray of shape (1,)
@@ -136,7 +139,7 @@ class LogisticRegression(ExactClassifier):
         **ExactClassifier._parameter_constraints,
         "C": [Interval(Real, 0, None, closed="right")],
         "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "warm_start": ["boolean"],
+        "alpha": [Interval(Real, 0, None, closed="left"), None],
     }
 
     def __init__(
@@ -144,6 +147,7 @@ class LogisticRegression(ExactClassifier):
         penalty: str | None = "auto",
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         l1_ratio: float | None = 0.0,
         tol: float | None = None,
         fit_intercept: bool = True,
@@ -153,44 +157,48 @@ class LogisticRegression(ExactClassifier):
         max_iter: int | None = None,
         verbose: int = 0,
         warm_start: bool = False,
+        targets: str = "labels",
+        penalty_factor: Any = None,
+        bounds: Any = None,
+        standardize: bool = False,
+        features: Any = None,
         n_jobs: int | None = None,
         backend: str | None = None,
         dual: bool = False,
         intercept_scaling: float = 1.0,
+        multi_class: str = "auto",
     ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
+        self.penalty, self.C, self.alpha, self.l1_ratio = penalty, C, alpha, l1_ratio
+        self.fit_intercept, self.class_weight, self.targets = fit_intercept, class_weight, targets
+        self.penalty_factor, self.bounds, self.standardize = penalty_factor, bounds, standardize
+        self.solver, self.tol, self.max_iter, self.warm_start = solver, tol, max_iter, warm_start
+        self.features, self.random_state, self.verbose = features, random_state, verbose
+        self.n_jobs, self.backend = n_jobs, backend
+        self.dual, self.intercept_scaling, self.multi_class = dual, intercept_scaling, multi_class
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a dense or sparse matrix, or a data frame. A weight counts repeats of its row."""
-        self._validate_params()
+    def _penalty(self) -> Regularisation:
+        ratio = self._l1_ratio(self.l1_ratio)
+        if self.alpha is None or self.penalty is None:
+            return self._penalty_at(self.C, ratio)
+        if self.C != 1.0:
+            raise ValueError(f"alpha is {self.alpha} and C is {self.C}; give only one of them")
+        return self._regularisation(self.alpha * ratio, self.alpha * (1.0 - ratio), None)
+
+    def _attributes(self, result: Fit) -> dict[str, Any]:
+        return {"n_iter_": np.array(result.iterations, dtype=np.int32)}
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
         self._warn_of_overridden()
-        settings = self._settings(self.C, self._l1_ratio(self.l1_ratio))
-        start = self._model if self.warm_start and self.__sklearn_is_fitted__() else None
-        fit = fit_logistic(X, self._target(y), settings, sample_weight, start)
-        return self._adopt(fit, n_iter_=np.array([len(fit.history)], dtype=np.int32))
 
     def _warn_of_overridden(self) -> None:
         """A search over a parameter that `penalty` overrides would fit one model many times."""
         if self.penalty is None and self.C not in (1.0, math.inf):
             message = f"Setting penalty=None will ignore the C of {self.C}; leave one of them out"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
         elif self.l1_ratio and self.penalty and self.l1_ratio != self._l1_ratio(self.l1_ratio):
             message = (
                 f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
                 "The penalty wins; leave it out to use l1_ratio"
             )
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)

@@ -77,3 +77,33 @@ def select_columns(
                 values[place] = value_at(X.values, k)
             place += 1 if number >= 0 else 0
             k += 1
+
+
+@entry
+def merge_columns(
+    X: Csr,
+    first: int,
+    last: int,
+    kept: Reals,
+    replaced: Ints,
+    count: int,
+    block: Reals,
+    starts: Ints,
+    values: Vector,
+    columns: Int32Vector,
+) -> None:
+    """Copy the entries whose columns are `kept`, and `block`'s for the `replaced` columns.
+
+    Sorted rows stay sorted.
+    """
+    for row in range(first, last):
+        k, new = index(X.starts[row]), index(0)
+        for place in range(starts[row], starts[row + 1]):
+            while k < X.starts[row + 1] and kept[X.columns[k]] == 0.0:
+                k += 1
+            if k == X.starts[row + 1] or (new < count and replaced[new] < X.columns[k]):
+                columns[place], values[place] = replaced[new], block[row * count + new]
+                new += 1
+            else:
+                columns[place], values[place] = X.columns[k], value_at(X.values, k)
+                k += 1

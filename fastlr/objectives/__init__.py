@@ -1,1 +1,1 @@
-"""What is minimised: a loss over the rows, and a penalty on the weights."""
+"""Goes with solvers/sgd.py."""

@@ -5,13 +5,14 @@ It takes one round, and saves the several that Newton's method spends far from t
 
 import numpy as np
 
-from fastlr.data.blocks import Blocks
+from fastlr.data.design import Design
 from fastlr.data.matrix import FloatArray
-from fastlr.objectives.blocks import Block
-from fastlr.objectives.logistic import log_loss
-from fastlr.objectives.objective import Objective
-from fastlr.objectives.penalty import Penalty
-from fastlr.solvers.choose import minimise
+from fastlr.data.shards import Shard
+from fastlr.families.family import Family
+from fastlr.problem.local import LocalLoss
+from fastlr.problem.objective import Objective
+from fastlr.problem.penalty import Each, Penalty
+from fastlr.solvers.driver import minimise, plan
 from fastlr.solvers.goal import Goal
 
 # One row in so many is sampled, so that the fits together cost about one pass. A prime is seldom
@@ -22,15 +23,15 @@ ROWS_PER_PARAMETER = 20
 ROUGH, MOST_ITERATIONS = Goal(1e-3), 12
 
 
-def averaged_fits(blocks: Blocks, objective: Objective) -> FloatArray:
-    """The average, if it is better than `objective.origin()`. Blocks that differ may spoil it."""
-    origin, totals = objective.origin(), objective.loss.class_weights()
+def averaged_fits(objective: Objective) -> FloatArray:
+    """The average, if it is better than `objective.origin()`. Shards that differ may spoil it."""
+    origin, loss = objective.origin(), objective.loss
     # The average of sparse fits is not sparse, and would swell the working set.
-    if objective.penalty.l1 or not _is_tall(objective.loss.rows, origin.size):
+    if loss.family.quadratic or not (objective.penalty.smooth and _is_tall(loss.rows, origin.size)):
         return origin
-    l2 = objective.penalty.l2 / totals.sum()
-    weight, summed = blocks.total(_weighted_fit, l2, objective.intercept)
-    if weight and objective.beats_origin(summed / weight):
+    settings = loss.family, objective.penalty.l2 / loss.weight, objective.intercept
+    weight, summed = loss.design.shards.total(_weighted_fit, *settings)
+    if weight and objective.at(summed / weight).value < objective.null_value:
         return np.asarray(summed / weight)
     return origin
 
@@ -39,16 +40,19 @@ def _is_tall(rows: int, parameters: int) -> bool:
     return rows >= STRIDE * ROWS_PER_PARAMETER * parameters
 
 
-def _weighted_fit(block: Block, l2: float, intercept: bool) -> tuple[float, FloatArray | float]:
+def _weighted_fit(
+    shard: Shard, family: Family, l2: Each, intercept: bool
+) -> tuple[float, FloatArray | float]:
     """The sample's weight, and its fit times that. `l2` is for a unit of weight."""
-    whole = block.loss
-    if not _is_tall(whole.rows, (whole.features + 1) * whole.outputs):
+    rows, width = shard.shape
+    if not _is_tall(rows, (width + 1) * family.outputs):
         return 0.0, 0.0
-    rows = np.arange(0, whole.rows, STRIDE)
-    loss = log_loss(whole.X.take_rows(rows), whole.labels[rows], whole.weights[rows], whole.classes)
-    if not loss.class_weights().all():
-        return 0.0, 0.0
-    weight = loss.class_weights().sum()
-    objective = Objective(loss, Penalty(0.0, float(l2 * weight)), intercept)
-    fit = minimise(objective, objective.origin(), ROUGH, max_iter=MOST_ITERATIONS)
-    return (weight, weight * fit.parameters) if fit.converged else (0.0, 0.0)
+    loss = LocalLoss(Design(shard.take_rows(np.arange(0, rows, STRIDE)), intercept, width), family)
+    with np.errstate(all="ignore"):
+        if not (np.abs(loss.null_scores) < np.log(rows)).all():  # The sample lacks a class.
+            return 0.0, 0.0
+    objective = Objective(loss, Penalty(0.0, l2 * loss.weight))
+    fit = minimise(
+        objective, objective.origin(), ROUGH, plan(objective, ROUGH), MOST_ITERATIONS
+    ).last
+    return (loss.weight, loss.weight * fit.parameters) if fit.converged else (0.0, 0.0)

@@ -1,13 +1,12 @@
 """Preconditioned conjugate gradients (Hestenes and Stiefel, 1952)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
-
-Operator = Callable[[FloatArray], FloatArray]
+from fastlr.problem.inverse import Operator
 
 
 class Partial(NamedTuple):

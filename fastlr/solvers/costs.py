@@ -7,8 +7,8 @@ import numpy as np
 from fastlr.data.dense import BLAS_COST, blas_cost
 from fastlr.data.matrix import EXP_WORK, IntArray
 from fastlr.data.sparse import block_cost
-from fastlr.objectives.loss import Loss
-from fastlr.objectives.objective import Objective
+from fastlr.problem.loss import Loss
+from fastlr.problem.objective import Objective
 
 # The most parameters whose Hessian is ever formed: 72 MB, and a factorisation of about 0.15 s.
 GRAM_SIDE = 3000
@@ -16,6 +16,13 @@ GRAM_SIDE = 3000
 SAMPLED_ROWS = 40
 # What the interpreter adds to a call.
 CALL = 20_000
+# The most elements in a matrix that least squares factors: 200 MB, and some seconds.
+LARGEST_FACTOR = 25_000_000
+# Multiply-adds that are spent on a factorisation without trying to iterate. With no penalty it
+# is worth more, because it gives the rank.
+CHEAP_RIDGE, CHEAP_PLAIN = 3e6, 2e8
+# A solver that the user names gets this many times the budget.
+PATIENT = 10.0
 
 
 def _products(loss: Loss) -> float:
@@ -35,14 +42,19 @@ def hessian(
     width = loss.features if columns is None else columns
     length = min(length, width, loss.entries / loss.rows)
     row = length * (BLAS_COST * (10 + length / 4) if loss.dense else 2 + length * 0.75)
-    pairs = max(1, loss.outputs * (loss.outputs - 1) // 2)
-    side = (width + 1) * loss.outputs
-    return pairs * (loss.rows * (share * row + 5) + CALL) + side**2 * (10 + BLAS_COST * side / 6)
+    coupled = loss.outputs if loss.family.coupled else 1
+    grams, side = max(loss.outputs, coupled * (coupled - 1) // 2), (width + 1) * coupled
+    factors = loss.outputs // coupled * side**2 * (10 + BLAS_COST * side / 6)
+    return grams * (loss.rows * (share * row + 5) + CALL) + factors
 
 
 def is_small(loss: Loss, precise: bool = False) -> bool:
     """Whether exact Newton steps cost too little to matter. `precise` fits allow them more."""
     return hessian(loss) < (50 if precise else 12) * CALL
+
+
+def cholesky_fit(loss: Loss) -> float:
+    return 5 * (gradient(loss) + hessian(loss))
 
 
 def sampled_share(loss: Loss, columns: int | None = None) -> float:
@@ -61,7 +73,7 @@ def quasi_newton_fit(loss: Loss) -> tuple[float, float]:
     With m rows for each feature, a step divides the distance to the minimum by about m. A class's
     part in the Hessian is a sum over its pairs, so each pair needs fewer.
     """
-    one = (loss.features + 10) / loss.rows / max(1.0, loss.outputs / 2)
+    one = (loss.features + 10) / loss.rows / max(1.0, loss.outputs / 2 * loss.family.coupled)
     shares = {m: min(1.0, m * one) for m in (6, 12, 25, 50, 100)}
     step = gradient(loss)
     return min(
@@ -72,8 +84,12 @@ def quasi_newton_fit(loss: Loss) -> tuple[float, float]:
 
 def _stiffness(objective: Objective) -> float:
     """A typical row's curvature along itself, against the penalty's."""
-    squares = float(objective.loss.column_squares().sum())
-    return min(0.15 * squares / objective.loss.rows / max(objective.penalty.l2, 1e-300), 1e12)
+    loss = objective.loss
+    ratios = loss.design.squares / np.maximum(
+        objective.column_l2, 1e-12 * loss.design.squares + 1e-300
+    )
+    ratios[objective.free] = loss.rows
+    return (1.0 if loss.family.quadratic else 0.15) * float(ratios.sum()) / loss.rows
 
 
 def dual_fit(objective: Objective) -> float:
@@ -92,8 +108,44 @@ def cg_fit(objective: Objective) -> float:
     steps = 2 + 12 * math.log10(1 + stiffness * loss.rows / 50)
     # Dense columns tend to be correlated, which a diagonal preconditioner cannot undo.
     steps *= (1 + wideness * math.log1p(stiffness) / 2) * (2.0 if loss.dense else 1.2)
+    cost = (3 + steps / 8) * gradient(loss) + steps * cg_step(loss)
+    return cost * (10 if objective.unpenalised == loss.features else 1)
+
+
+def cg_step(loss: Loss) -> float:
     rest = 10 * loss.outputs * loss.features + 10 * loss.rows * (1 + loss.outputs) + 5 * CALL
-    return (3 + steps / 8) * gradient(loss) + steps * (0.7 * _products(loss) + rest)
+    return 0.7 * _products(loss) + rest
+
+
+def row_space_fits(objective: Objective) -> bool:
+    """Whether least squares may factor X X', which needs one penalty for all columns."""
+    loss, alike = objective.loss, np.shape(objective.penalty.l2)[:1] in ((), (1,))
+    wide = loss.rows < loss.features and loss.rows**2 <= LARGEST_FACTOR
+    return wide and alike and loss.dense and loss.local is not None
+
+
+def factors_rows(objective: Objective) -> bool:
+    """With no penalty, QR of a few rows needs no matrix as large as the columns' scatter."""
+    return objective.loss.rows < objective.loss.features and not objective.penalty
+
+
+def factor_size(objective: Objective) -> int:
+    loss = objective.loss
+    return loss.features * (loss.rows if factors_rows(objective) else loss.features)
+
+
+def direct_fit(objective: Objective) -> float:
+    """Zero if iterating is not worth a thought, and infinite if no factorisation fits."""
+    loss, size = objective.loss, factor_size(objective)
+    if row_space_fits(objective) or (loss.dense and loss.features**2 <= LARGEST_FACTOR):
+        return 0.0
+    if size > LARGEST_FACTOR:
+        return np.inf
+    if factors_rows(objective):
+        work = 10 * BLAS_COST * size * loss.rows
+    else:
+        work = BLAS_COST * size * loss.features + loss.entries**2 / loss.rows / 2
+    return 0.0 if work < (CHEAP_RIDGE if objective.penalty else CHEAP_PLAIN) else work
 
 
 def dual_epoch(loss: Loss) -> float:
@@ -102,7 +154,8 @@ def dual_epoch(loss: Loss) -> float:
 
 
 def gram_fits(loss: Loss) -> bool:
-    return (loss.features + 1) * loss.outputs <= GRAM_SIDE
+    side = (loss.features + 1) * (loss.outputs if loss.family.coupled else 1)
+    return side * (loss.features + 1) * loss.outputs <= GRAM_SIDE**2
 
 
 def columns_of(chosen: IntArray, outputs: int) -> tuple[IntArray, IntArray]:
@@ -135,8 +188,8 @@ def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> I
     """The chosen coordinates in the most frequent columns: as many as cost so many gradients."""
     loss = objective.loss
     columns, places = columns_of(chosen, loss.outputs)
-    order = np.argsort(-objective.column_counts[columns])
-    lengths = np.cumsum(objective.column_counts[columns[order]]) / loss.class_weights().sum()
+    order = np.argsort(-loss.column_counts[columns])
+    lengths = np.cumsum(loss.column_counts[columns[order]]) / loss.weight
     width, budget = min(len(columns), GRAM_SIDE // loss.outputs), gradients * gradient(loss)
     while (
         width

@@ -1,7 +1,7 @@
 """Extra curvature for proximal Newton's models, which vanishes at the minimum."""
 
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.objectives.objective import Objective, Point
+from fastlr.problem.objective import Objective, Point
 from fastlr.solvers.line_search import Step
 from fastlr.solvers.quadratics import JITTER
 
@@ -23,7 +23,7 @@ class Damping:
 
     def at(self, point: Point, chosen: IntArray) -> FloatArray:
         weights, slopes = point.parameters.reshape(-1)[chosen], point.gradient.reshape(-1)[chosen]
-        urges = abs(self.objective.penalty.steepest(weights, slopes))
+        urges = abs(self.objective.penalty.subgradient(weights, slopes))
         sizes = self.objective.column_sizes[chosen // self.objective.loss.outputs]
         return urges * sizes * (self.caution / LONGEST_MOVE)
 
@@ -31,8 +31,8 @@ class Damping:
         """Adapt to a step from `point`. Return what damping and jitter add to the model there."""
         moves = step.point.parameters.reshape(-1)[chosen] - point.parameters.reshape(-1)[chosen]
         loss = self.objective.loss
-        curvature = min(point.value / loss.class_weights().sum(), 0.25)
-        jitter = JITTER * curvature * loss.column_squares()[chosen // loss.outputs]
+        curvature = min(point.value / loss.weight, 0.25)
+        jitter = JITTER * curvature * loss.design.squares[chosen // loss.outputs]
         held = 0.5 * float((self.at(point, chosen) + jitter) @ moves**2)
         short = step.length >= 1.0 and step.change < LONGEST_MOVE
         eased = self.caution / EASING if short else self.caution * EASING

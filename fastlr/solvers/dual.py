@@ -25,8 +25,10 @@ from fastlr.data.memory import aligned_zeros
 from fastlr.data.sparse import block_cost
 from fastlr.kernels import dual as kernels
 from fastlr.kernels.dual import CHANCES, LABEL, WEIGHT
-from fastlr.objectives.logistic import LogLoss
-from fastlr.objectives.objective import Objective
+from fastlr.problem import certificate
+from fastlr.problem.local import with_intercept
+from fastlr.problem.loss import Correction
+from fastlr.problem.objective import Objective
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.visits import Visits
 
@@ -47,10 +49,16 @@ DIVERGED = 1e6
 TINY = 1e-300
 
 
-def dual_ascent(
-    objective: Objective, start: FloatArray, goal: Goal, seed: int
-) -> Iterator[Iterate]:
-    state = _State(objective, start, np.random.default_rng(seed))
+def suits(objective: Objective) -> bool:
+    shard, family = objective.loss.design.shards.local, objective.loss.family
+    if shard is None or shard.offsets is not None or family.link != "logit":
+        return False
+    hard = shard.y.ndim == 1 or (not family.coupled and bool((shard.y == shard.y.round()).all()))
+    return hard and np.ndim(objective.penalty.l2) == 0 and objective.penalty.has_l2
+
+
+def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
+    state = _State(objective, start, np.random.default_rng(goal.seed))
     estimates: list[float] = []
     trigger, earlier = goal.gap, np.inf
     while len(estimates) <= PATIENCE or min(estimates[-PATIENCE:]) < min(estimates[:-PATIENCE]) / 3:
@@ -79,21 +87,22 @@ class _State:
     """The duals, and the weights that follow from them."""
 
     def __init__(self, objective: Objective, start: FloatArray, rng: np.random.Generator) -> None:
-        loss = objective.loss
-        assert isinstance(loss, LogLoss)
+        loss = objective.loss.local
+        assert loss is not None
         self.objective, self.loss = objective, loss
+        self.labels = loss.shard.y.reshape(-1).astype(np.int64)
         self.l2, outputs, self.run = objective.penalty.l2, loss.outputs, loss.backend
-        self.total, self.sizes = float(loss.weights.sum()), loss.column_squares()
+        self.total, self.sizes = float(loss.weights.sum()), loss.design.squares
         self.centres, self.table = start.copy(), aligned_zeros(loss.features + 1, outputs + 1)
         self.parameters = self.table[:, :-1]
 
         self.duals = aligned_zeros(loss.rows, CHANCES + 2 * outputs)
-        self.duals[:, WEIGHT], self.duals[:, LABEL] = loss.weights, loss.labels
+        self.duals[:, WEIGHT], self.duals[:, LABEL] = loss.weights, self.labels
         self.chances = self.duals[:, CHANCES : CHANCES + outputs]
         self.logs = self.duals[:, CHANCES + outputs :]
         self.logs[:] = -30.0
         if outputs > 1:
-            own = np.arange(loss.rows), loss.labels
+            own = np.arange(loss.rows), self.labels
             self.chances[own], self.logs[own] = 1.0, 0.0
         self.scores = np.zeros((loss.rows, outputs))
 
@@ -120,13 +129,13 @@ class _State:
             self.chances[:] = np.minimum(share * wrong, 1.0)
             self.logs[:] = np.log((self.chances + TINY) / (1.0 - self.chances + 1e-16))
         else:
-            self.chances += share * (loss.terms.bends - self.chances)
+            self.chances += share * (loss.terms.hessians - self.chances)
             self.logs[:] = np.log(self.chances + TINY)
-        self._note_curvature(loss.terms.bends)
+        self._note_curvature(loss.terms.hessians)
         return share * loss.terms.residuals.sum(axis=0)
 
     def _note_curvature(self, bends: FloatArray) -> None:
-        total = float(self.loss.curvatures(bends).sum())
+        total = float(self.loss.family.curvatures(bends, self.loss.weights).sum())
         self.curvature = max(total / self.total / self.loss.outputs, 1e-12)
 
     def epoch(self) -> tuple[float, float, float]:
@@ -137,7 +146,7 @@ class _State:
         else:
             self._visit_sparse(loss.X)
         terms, lag = loss.terms_at(self.scores), self.run(kernels.lag)
-        self._note_curvature(terms.bends)
+        self._note_curvature(terms.hessians)
         parts = loss.X.each_item_range(
             lambda a, b: lag(a, b, self.table, self.centres, self.sizes, outputs),
             loss.features,
@@ -187,24 +196,23 @@ class _State:
             arrays = self.table[-1], self.centres[-1], np.ones(1)
             recentre(0, 1, *arrays, outputs, 0.0, *dampings, intercept_pull)
 
-    def _residuals(self) -> FloatArray:
-        loss = self.loss
-        if loss.outputs == 1:
-            return self.chances * (loss.weights * (1.0 - 2.0 * loss.labels))[:, None]
-        residuals = self.chances * loss.weights[:, None]
-        own = np.arange(loss.rows), loss.labels
-        residuals[own] = 0.0
-        residuals[own] = -residuals.sum(axis=1)
-        return residuals
-
     def prove(self, goal: Goal) -> tuple[Iterate, float]:
         """The true value and gap, and the factor by which the gap must still shrink."""
-        objective, loss, residuals = self.objective, self.loss, self._residuals()
+        objective, loss, free = self.objective, self.loss, self.objective.free
         parameters = self.parameters.copy()
         terms = loss.terms_at(loss.scores(parameters))
         value = terms.value + objective.penalty.value(parameters[:-1])
-        dual = loss.dual(objective.balance(loss.flows(residuals)), residuals)
-        gap = objective.duality_gap(parameters, value, *dual)
+        signs = 1.0 if loss.outputs > 1 else 1.0 - 2.0 * loss.shard.y
+        own = loss.terms = loss.terms_at(self.logs * signs)
+        gradient = with_intercept(loss.columns(free).transposed_times(own.residuals), own.residuals)
+        gradient[:-1] += self.l2 * parameters[free]
+        gradient[-1] *= objective.intercept
+        step, rounding = certificate.free_step(objective, gradient)
+        change, curvature, duals = loss.duals(free, step)
+        excess = terms.value - own.value - np.vdot(duals, terms.scores - own.scores)
+        correction = Correction(change, curvature, loss.X.transposed_times(duals))
+        excess += (rounding + 1e-15) * value
+        gap = certificate.duality_gap(objective, parameters, value, step, correction, excess)
         shortfall = gap / goal.gap
         if shortfall <= 1.0 and goal.coordinate_step is not None:
             step = objective.largest_coordinate_step(

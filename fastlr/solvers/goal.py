@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from fastlr.data.matrix import FloatArray
-from fastlr.objectives.objective import Objective, Point
+from fastlr.problem.objective import Objective, Point
 
-# Exact Newton steps go on until one moves log odds by less than this. The error is then its square.
+# Exact Newton steps go on until one moves scores by less than this. The error is then its square.
 POLISHED_CHANGE = 1e-5
 
 
@@ -16,6 +19,10 @@ class Goal:
 
     gap: float
     coordinate_step: float | None = None
+    # For the order of any visits to rows or columns.
+    seed: int = 0
+    # The work, as costs.py counts it, after which another solver would have been quicker.
+    budget: float = np.inf
 
     def met(
         self, objective: Objective, point: Point, gap: float, change: float | None = None
@@ -24,13 +31,12 @@ class Goal:
         if gap > self.gap:
             return False
         if change is not None and self.coordinate_step is not None:
-            return change <= POLISHED_CHANGE
+            return change <= POLISHED_CHANGE * objective.score_unit(point.value)
         limit = self.coordinate_step
         return limit is None or objective.largest_coordinate_step(point) <= limit
 
 
-@dataclass(frozen=True, eq=False)
-class Iterate:
+class Iterate(NamedTuple):
     """A solver yields one of these for each outer iteration, and stops if it stalls.
 
     `parameters` may be a view that the solver's next iteration changes. `gap` is infinite when
@@ -43,3 +49,6 @@ class Iterate:
     converged: bool = False
     separable: bool = False
     prove: Callable[[], float] | None = None
+    # From a factorisation: its name, and the rank of the columns.
+    method: str | None = None
+    rank: int | None = None

@@ -1,9 +1,12 @@
 """Newton's method for a smooth objective, with steps by Cholesky or by conjugate gradients.
 
-Stopping: with an L2 penalty, the duality gap. With none: if an exact Newton step s moves no row's
-log odds by more than 1, then p + D X s is a valid dual point, which proves that a minimum exists
-and that the gap is at most the squared Newton decrement -g's. So a decrement that vanishes while
-the steps stay long means separable data. With conjugate gradients the decrement is an estimate.
+Stopping: an exact step s whose change in the scores, c, is within the family's radius proves that
+a minimum exists, and that the gap is at most the squared Newton decrement -g's (certificate.py).
+After the whole step it is at most c^2 times that. Inexact steps use the duality gap. With many
+unpenalised columns they have none, and the decrement, with a margin, is an estimate.
+
+A decrement that vanishes while the steps stay long means that some rows' loss is running off to
+zero. That is separation, unless the other rows still have a slope, which one huge cell can hide.
 
 The truncation of conjugate gradients follows Nash and Sofer (1990).
 """
@@ -14,84 +17,132 @@ from itertools import islice
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
-from fastlr.objectives.objective import GAP_FLOOR, Objective, Point, relative
-from fastlr.solvers import preconditioners
+from fastlr.problem import certificate
+from fastlr.problem.inverse import HessianInverse
+from fastlr.problem.objective import Objective, Point
+from fastlr.solvers import costs
 from fastlr.solvers.conjugate import conjugate_gradients
-from fastlr.solvers.goal import POLISHED_CHANGE, Goal, Iterate
+from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import Stalls, Step, line_search
+from fastlr.solvers.preconditioners import diagonal
 
-# Steps that move log odds by less than this prove that the minimum is finite (1 would do).
-SHORT_CHANGE = 0.5
+# The relative error allowed for in an exact step.
+STEP_ERROR = 1e-4
 # Long steps that gain less than this share of the objective are running off to infinity.
 RUNAWAY_GAIN = 1e-11
+# The rows that are running off have terms under this many times that gain. The others hide a gain
+# if it is this many times larger still.
+SATURATED, HIDDEN = 10.0, 30.0
+# An objective that has fallen to this share of the null fit's may be on its way to zero.
+VANISHED = 1e-6
 # Conjugate gradients stop when steps x the last gain is below a share of the whole gain: loosely
 # while any direction will do, and tightly when the decrement must be trusted.
 LOOSE, TIGHT = 0.3, 0.01
 MOST_STEPS = 1000
 # The safety factor on a decrement from conjugate gradients, which approach it from below.
 MARGIN = 10.0
+# Steps spent on the shortest least-squares solution before any solution will do.
+SHORTEST_STEPS = 3000
 
 
 def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
-    return _newton(objective, start, goal, exact=True)
+    point, stalls, runaway = objective.at(start), Stalls(), _Runaway(objective, RUNAWAY_GAIN)
+    radius = objective.loss.family.radius
+    while not stalls:
+        inverse = HessianInverse(objective)
+        direction = inverse(-point.gradient)
+        decrement = -float(np.vdot(point.gradient, direction))
+        step = line_search(objective, point, direction)
+        stalls.note(point, step)
+        before, point, gap = point, step.point, np.inf
+        if step.change <= certificate.SHORT * radius and inverse.reaches(before.gradient):
+            shrinking = (step.change / radius + STEP_ERROR) ** 2 if step.length == 1.0 else 1.0
+            excess = shrinking * abs(decrement) + inverse.rounding * point.value
+            gap = objective.relative(excess, point.value)
+        separable = runaway.after(step, decrement)
+        met = goal.met(objective, point, gap, step.change)
+        yield Iterate(point.parameters, point.value, gap, met, separable)
 
 
 def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
-    return _newton(objective, start, goal, exact=False)
+    point, stalls, loss = objective.at(start), Stalls(), objective.loss
+    runaway = _Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN))
+    affordable, steps, earlier = goal.budget / costs.cg_step(loss), 0, np.inf
+    while not stalls and steps < affordable:
+        shortest = loss.family.quadratic and not objective.penalty and steps < SHORTEST_STEPS
+        most = min(SHORTEST_STEPS if loss.family.quadratic else MOST_STEPS, affordable - steps + 1)
+        direction, count = _truncated_step(objective, point, goal, int(most), shortest)
+        decrement, steps = -float(np.vdot(point.gradient, direction)), steps + count + 2
+        step = line_search(objective, point, direction)
+        stalls.note(point, step)
+        point, gap = step.point, certificate.gap(objective, step.point, goal.gap)
+        if not certificate.provable(objective):
+            # One small decrement may be a plateau, so the last two count.
+            short = step.change <= certificate.SHORT * loss.family.radius
+            excess = MARGIN * abs(decrement) + earlier / MARGIN + _sure_gain(objective, point)
+            gap, earlier = objective.relative(excess if short else np.inf, point.value), decrement
+            if gap <= goal.gap and goal.budget < np.inf and point.value > objective.floor:
+                yield Iterate(point.parameters, point.value, np.inf)
+                return  # The next solver can give a proof.
+        separable = runaway.after(step, decrement)
+        yield Iterate(
+            point.parameters, point.value, gap, goal.met(objective, point, gap), separable
+        )
 
 
-def _newton(objective: Objective, start: FloatArray, goal: Goal, exact: bool) -> Iterator[Iterate]:
-    point, stalls, runaways = objective.at(start), Stalls(), 0
-    while not stalls:
-        if exact:
-            direction = preconditioners.full(objective)(-point.gradient)
-        else:
-            direction = _truncated_step(objective, point, goal)
-        decrement = -float(np.vdot(point.gradient, direction))
-        step = line_search(objective, point, direction) or Step(point, 0.0, 0.0)
-        stalls.note(point, step.point)
-        point = step.point
-        polishing = exact and goal.coordinate_step is not None
-        if polishing and step.change > POLISHED_CHANGE and objective.penalty:
-            gap = np.inf
-        elif objective.penalty:
-            gap = objective.gap(point, goal.gap)
-        elif step.change < SHORT_CHANGE:
-            # A step that failed, or that cannot see a direction, must not pass for a proof.
-            decrement = max(decrement * (1.0 if exact else MARGIN), objective.sure_gain(point))
-            gap, runaways = relative(decrement, point.value), 0
-        else:
-            limit = RUNAWAY_GAIN if exact else max(RUNAWAY_GAIN, goal.gap / MARGIN)
-            gap, runaways = np.inf, runaways + 1 if decrement < limit * point.value else 0
-            if runaways > 1 or _fits_every_row(objective, point):
-                yield Iterate(point.parameters, point.value, gap, separable=True)
-                return
-        met = goal.met(objective, point, gap, step.change if exact else None)
-        yield Iterate(point.parameters, point.value, gap, met)
+def _sure_gain(objective: Objective, point: Point) -> float:
+    """What the best step on one weight gains at least, if no row's curvature exceeds its weight."""
+    squares = objective.loss.design.squares + objective.column_l2
+    slopes = point.gradient / np.sqrt(np.append(squares, objective.loss.weight) + 1e-300)[:, None]
+    return float(np.abs(slopes).max() ** 2 / 2.0)
 
 
-def _fits_every_row(objective: Objective, point: Point) -> bool:
-    """A row on the wrong side costs log(2) times its weight."""
-    return point.value < objective.loss.lightest * np.log(2.0) * (1.0 - GAP_FLOOR)
+class _Runaway:
+    """Watches for steps that show that no finite minimum exists."""
+
+    def __init__(self, objective: Objective, least_gain: float) -> None:
+        self.objective, self.least_gain, self.count = objective, least_gain, 0
+
+    def after(self, step: Step, decrement: float) -> bool:
+        objective, loss, value = self.objective, self.objective.loss, step.point.value
+        if step.change <= certificate.SHORT * loss.family.radius or not objective.unpenalised:
+            self.count = 0
+            return False
+        # A row on the wrong side costs log(2) times its weight.
+        if value < loss.lightest * np.log(2.0) and value < VANISHED * objective.null_value:
+            return True
+        self.count = self.count + 1 if decrement < self.least_gain * value else 0
+        if self.count < 2:
+            return False
+        least = SATURATED * self.least_gain * value
+        gradient, diagonal = loss.unsaturated(least)
+        gradient += objective.penalty.l2 * step.point.parameters[:-1]
+        gains = gradient**2 / np.maximum(diagonal + objective.penalty.l2, 1e-300)
+        return bool(gains.max() < HIDDEN * least * max(1.0, loss.rows**0.5))
 
 
-def _truncated_step(objective: Objective, point: Point, goal: Goal) -> FloatArray:
-    """The Newton direction, solved no better than it is worth."""
-    steps = conjugate_gradients(
-        objective.hessian_times, -point.gradient, preconditioners.diagonal(objective)
-    )
-    allowed = goal.gap * point.value
-    # A residual this small would pass the duality test; with the coordinate test, aim lower.
-    enough = min(allowed * objective.penalty.l2, np.vdot(point.gradient, point.gradient) / 100)
-    direction = np.zeros_like(point.gradient)
-    for count, partial in enumerate(islice(steps, MOST_STEPS), 1):
+def _truncated_step(
+    objective: Objective, point: Point, goal: Goal, most: int, shortest: bool
+) -> tuple[FloatArray, int]:
+    """The Newton direction, solved no better than it is worth, and the steps that it took."""
+    quadratic, provable = objective.loss.family.quadratic, certificate.provable(objective)
+    solve = diagonal(objective, shortest)
+    steps = conjugate_gradients(objective.hessian_times, -point.gradient, solve)
+    steepness, least_l2 = np.vdot(point.gradient, point.gradient), objective.column_l2.min()
+    direction, count = np.zeros_like(point.gradient), 0
+    for count, partial in enumerate(islice(steps, most), 1):
         direction, residual, decrease, last = partial
         # The objective cannot fall below zero, so the model has left the region where it holds.
         if decrease > point.value:
             break
-        near = decrease < allowed * (1.0 if objective.penalty else MARGIN)
-        if count * last <= (TIGHT if near else LOOSE) * decrease:
+        value = max(point.value - decrease if quadratic else point.value, objective.floor)
+        allowed = goal.gap * value
+        # A residual this small would pass the duality test; with the coordinate test, aim lower.
+        if np.vdot(residual, residual) < min(allowed * least_l2, steepness / 100):
             break
-        if np.vdot(residual, residual) < enough:
+        near = decrease < allowed * (1.0 if provable else MARGIN)
+        # A quadratic is its own model, so starting again would only forget what has been learnt.
+        whole = min(decrease, allowed) if quadratic else decrease
+        if count * last <= (TIGHT if near or quadratic else LOOSE) * whole:
             break
-    return direction
+    return direction, count

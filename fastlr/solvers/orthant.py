@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from fastlr.data.design import EPSILON
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.objectives.objective import Objective, Point
+from fastlr.problem.objective import Objective, Point
 from fastlr.solvers.newton import LOOSE, MOST_STEPS, TIGHT
-from fastlr.solvers.preconditioners import EPSILON
 
 if TYPE_CHECKING:
-    from fastlr.objectives.blocks import BlockLoss
+    from fastlr.problem.sharded import ShardedLoss
 
 
 class OrthantQuadratic:
@@ -24,7 +24,7 @@ class OrthantQuadratic:
     def __init__(
         self, objective: Objective, point: Point, chosen: IntArray, damping: FloatArray
     ) -> None:
-        self.point, self.chosen, self.loss = point, chosen, cast("BlockLoss", objective.loss)
+        self.point, self.chosen, self.loss = point, chosen, cast("ShardedLoss", objective.loss)
         side, self.outputs = objective.shape
         self.places = np.append(chosen, np.arange((side - 1) * self.outputs, side * self.outputs))
         self.classes, self.ridge = chosen % self.outputs, objective.penalty.l2 + damping

@@ -1,11 +1,11 @@
-"""Inverses of the Hessian at the loss's current point, from rough and cheap to exact."""
+"""A cheap inverse of the Hessian at the loss's current point, for conjugate gradients."""
 
 import numpy as np
-from scipy.linalg import lapack
 
+from fastlr.data.design import EPSILON
 from fastlr.data.matrix import FloatArray
-from fastlr.objectives.objective import Objective
-from fastlr.solvers.conjugate import Operator
+from fastlr.problem.inverse import HessianInverse, Operator, centred
+from fastlr.problem.objective import Objective
 
 # The weight of the loss's diagonal beside the penalty's. The whole diagonal would spread out the
 # many eigenvalues that sit together at the penalty when there are more columns than rows.
@@ -13,74 +13,39 @@ DIAGONAL_SHARE = 0.1
 # With no penalty, a column whose rows are all fitted counts as having this share of the usual
 # curvature. Its true one would make its step overflow.
 FLATTEST = 1e-6
-# Below this squared pivot, an equilibrated Cholesky factor is mostly rounding error.
-SMALLEST_PIVOT = 1e-11
-EPSILON = float(np.finfo(np.float64).eps)
+# For the shortest solution, only columns whose squares exceed the median by this factor are scaled
+# down. That moves the solution by its inverse; a larger factor costs iterations.
+HEAVY_COLUMN = 1e7
 
 
-def diagonal(objective: Objective) -> Operator:
-    """The diagonal, after centring the columns so that they are uncoupled from the intercept."""
-    sums, squares = objective.loss.moments()
+def diagonal(objective: Objective, shortest: bool = False) -> Operator:
+    """The diagonal, after centring the columns so that they are uncoupled from the intercept.
+
+    The free columns get their exact block. With `shortest`, columns are not scaled, so that the
+    steps stay the shortest in the user's units.
+    """
+    loss, free = objective.loss, objective.free[: 0 if shortest else None]
+    sums, squares = loss.moments()
     totals = np.maximum(sums[-1], 1e-300)
     means = sums[:-1] / totals if objective.intercept else np.zeros_like(sums[:-1])
     spreads = np.maximum(squares[:-1] - means * sums[:-1], EPSILON * squares[:-1])
-    if not objective.penalty:
-        typical = totals / objective.loss.class_weights().sum()
-        np.maximum(spreads, FLATTEST * typical * objective.column_norms**2, out=spreads)
+    if objective.unpenalised:
+        np.maximum(
+            spreads, FLATTEST * totals / loss.weight * objective.column_norms**2, out=spreads
+        )
+    if shortest and spreads.any():
+        np.maximum(spreads, HEAVY_COLUMN * np.median(spreads[spreads > 0.0]), out=spreads)
+        totals = totals * HEAVY_COLUMN
     scales = DIAGONAL_SHARE * spreads + objective.penalty.l2
     np.divide(1.0, scales, out=scales, where=scales > 0.0)
+    scales[free], rows = 0.0, np.append(free, -1)
+    block = HessianInverse(objective, free) if len(free) else lambda target: target / totals
 
     def solve(residual: FloatArray) -> FloatArray:
         result = np.empty_like(residual)
         np.multiply(residual[:-1] - means * residual[-1], scales, out=result[:-1])
-        shifts = np.einsum("jk,jk->k", means, result[:-1])
-        result[-1] = residual[-1] / (DIAGONAL_SHARE * totals) - shifts
-        return _balanced(result)
+        result[-1] = -np.einsum("jk,jk->k", means, result[:-1])
+        result[rows] += block(residual[rows]) / DIAGONAL_SHARE
+        return centred(result) if loss.family.coupled else result
 
     return solve
-
-
-def full(objective: Objective, share: float = 1.0, rough: bool = False) -> Operator:
-    """The whole Hessian, or its estimate from a share of the rows."""
-    hessian, (side, outputs) = objective.loss_hessian(share, rough=rough), objective.shape
-    entries = hessian.reshape(-1)[:: len(hessian) + 1]
-    entries[:-outputs] += objective.penalty.l2
-    if outputs > 1:
-        # The loss ignores a shift of all classes alike. No step takes one, so stiffen it.
-        blocks = np.einsum("jajb->jab", hessian.reshape(side, outputs, side, outputs))
-        blocks += entries.reshape(side, outputs).mean(axis=1)[:, None, None] / outputs
-    free = len(hessian) - (0 if objective.intercept else outputs)
-    inverse = _inverse(hessian[:free, :free])
-
-    def solve(residual: FloatArray) -> FloatArray:
-        result = np.zeros_like(residual)
-        result.reshape(-1)[:free] = inverse(residual.reshape(-1)[:free])
-        return _balanced(result)
-
-    return solve
-
-
-def _balanced(step: FloatArray) -> FloatArray:
-    """Remove any shift of all classes alike: a minimum has none."""
-    outputs = step.shape[1]
-    if outputs > 1:
-        step -= step @ np.full((outputs, 1), 1.0 / outputs)
-    return step
-
-
-def _inverse(matrix: FloatArray) -> Operator:
-    """Cholesky's, or the pseudo-inverse if the columns depend on each other; blind to units."""
-    entries = matrix.diagonal()
-    empty = entries <= 0.0
-    scales = 1.0 / np.sqrt(entries + empty)
-    matrix *= scales
-    matrix *= scales[:, None]
-    np.fill_diagonal(matrix, 1.0)
-    scales *= ~empty
-    factor, failed = lapack.dpotrf(matrix.T, clean=False)
-    if not failed and factor.diagonal().min() ** 2 > SMALLEST_PIVOT:
-        return lambda target: scales * lapack.dpotrs(factor, scales * target)[0]
-    sizes, axes = np.linalg.eigh(matrix)
-    kept = sizes > 16 * EPSILON * sizes[-1]
-    axes = axes[:, kept] * scales[:, None]
-    return lambda target: axes @ (target @ axes / sizes[kept])

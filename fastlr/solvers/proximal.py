@@ -19,8 +19,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.objectives.logistic import LogLoss
-from fastlr.objectives.objective import GAP_FLOOR, Objective, Point, relative
+from fastlr.problem import certificate
+from fastlr.problem.objective import GAP_FLOOR, Objective, Point
 from fastlr.solvers import costs
 from fastlr.solvers.damping import Damping
 from fastlr.solvers.goal import Goal, Iterate
@@ -46,16 +46,14 @@ BRISK, DOUBT = 0.2, 10.0
 HELD_BACK = 0.15
 
 
-def proximal_newton(
-    objective: Objective, start: FloatArray, goal: Goal, seed: int
-) -> Iterator[Iterate]:
+def proximal_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
     loss, point, stalls = objective.loss, objective.at(start), Stalls()
-    rng, sweeps, sampled, creeping = np.random.default_rng(seed), 0, True, False
+    rng, sweeps, sampled, creeping = np.random.default_rng(goal.seed), 0, True, False
     target, estimate, damping = goal.gap, np.inf, Damping(objective)
     while not stalls:
         chosen, complete = _working_set(objective, point)
         before, earlier, allowed, doubt = point, estimate, target * point.value, 1.0
-        if isinstance(loss, LogLoss) and not costs.prefers_gram(loss, chosen):
+        if loss.local and not costs.prefers_gram(loss, chosen):
             quadratic = ColumnQuadratic(objective, point, chosen, damping.at(point, chosen), rng)
             enough = 0.0 if objective.penalty.l2 else allowed
             decrease, last, rounds = _sweep(quadratic, sweeps, enough)
@@ -67,7 +65,7 @@ def proximal_newton(
                 frequent = costs.most_frequent(objective, support, max(4.0, rounds / 4.0))
                 step, gain = _gram_step(objective, step.point, frequent, damping, sampled)
                 estimate, creeping = estimate + gain, gain > 2.0 * decrease
-        elif not isinstance(loss, LogLoss) and not costs.gram_travels(loss, chosen):
+        elif not loss.local and not costs.gram_travels(loss, chosen):
             step, estimate = _orthant_step(objective, point, chosen, damping, NEAR * allowed)
         else:
             step, estimate = _gram_step(objective, point, chosen, damping, sampled)
@@ -77,11 +75,11 @@ def proximal_newton(
             doubt = max(step.length**2, DOUBT if slow else 1.0)
         held = damping.after(point, chosen, step)
         point = step.point
-        stalls.note(before, point)
-        gap = objective.gap(point, goal.gap)
+        stalls.note(before, step)
+        gap = certificate.gap(objective, point, goal.gap)
         free = held <= HELD_BACK * max(estimate, GAP_FLOOR * point.value)
         if complete and free and not objective.penalty.l2:
-            gap = relative(float(doubt * estimate), point.value)
+            gap = objective.relative(float(doubt * estimate), point.value)
         change = step.change if costs.is_small(loss) else None
         yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap, change))
         target = min(target, gap / 10.0) if gap <= goal.gap else target
@@ -135,7 +133,7 @@ def _take(
         shifted = weights - objective.penalty.best_shifts(weights)
         gain = objective.penalty.value(weights) - objective.penalty.value(shifted)
         direction[features] = shifted - point.parameters[features]
-    return line_search(objective, point, direction) or Step(point, 0.0, 0.0), gain
+    return line_search(objective, point, direction), gain
 
 
 def _working_set(objective: Objective, point: Point) -> tuple[IntArray, bool]:

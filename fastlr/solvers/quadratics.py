@@ -10,8 +10,7 @@ from scipy.linalg import lapack
 
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.kernels import coordinate
-from fastlr.objectives.logistic import LogLoss
-from fastlr.objectives.objective import Objective, Point
+from fastlr.problem.objective import Objective, Point
 from fastlr.solvers import costs
 from fastlr.solvers.visits import Visits
 
@@ -47,9 +46,9 @@ class GramQuadratic:
         columns, places = costs.columns_of(chosen, outputs)
         share = costs.sampled_share(objective.loss, len(columns)) if sampled else 1.0
         if 2 * len(columns) > features:  # Not worth a copy of the columns.
-            hessian, places = objective.loss_hessian(share), chosen
+            hessian, places = objective.loss_hessian(share)[0], chosen
         else:
-            hessian = objective.loss_hessian(share, columns)
+            hessian = objective.loss_hessian(share, columns)[0]
             places = places * outputs + chosen % outputs
         # The intercepts are eliminated: they follow the weights to their best values.
         coupling, own = hessian[-outputs:, places], hessian[-outputs:, -outputs:]
@@ -116,8 +115,8 @@ class ColumnQuadratic:
         damping: FloatArray,
         rng: np.random.Generator,
     ) -> None:
-        loss = objective.loss
-        assert isinstance(loss, LogLoss)
+        loss = objective.loss.local
+        assert loss is not None
         self.objective, self.loss, self.point = objective, loss, point
         self.columns = columns = loss.transposed
         # By class, so that a sweep has one class's rows in the cache at a time.
@@ -130,7 +129,9 @@ class ColumnQuadratic:
         self.visits = Visits(
             everything, len(chosen), loss.backend, rng, lengths + VISIT_COST, FEWEST_VISITS
         )
-        curvatures = np.ascontiguousarray(loss.curvatures(loss.terms.bends).T)
+        curvatures = np.ascontiguousarray(
+            loss.family.curvatures(loss.terms.hessians, loss.weights).T
+        )
         self.totals = np.maximum(curvatures.sum(axis=1), 1e-300)
         moments, add = np.empty((len(chosen), 2)), loss.backend(coordinate.column_moments)
         columns.each_item_range(
@@ -148,7 +149,7 @@ class ColumnQuadratic:
         self.model[:, 1] = squares * (1.0 + JITTER) + ridge
         self.offsets = np.zeros(loss.outputs)
         self.head_start = 0.0
-        bends = loss.terms.bends
+        bends = loss.terms.hessians
         if loss.outputs == 1:
             # For each row its curvature times its change, and its curvature; then the intercept.
             self.rows = np.zeros(2 * loss.rows + 1)

@@ -3,8 +3,8 @@
 A Hessian from a sample of the rows costs about as much as a gradient. The last few steps correct
 its error and its age, so nearly Newton steps come at nearly a gradient's price.
 
-Stopping: the duality gap. With no penalty there is none, so it stops near the minimum and leaves
-the proof to Newton's method.
+Stopping: the duality gap. With many free columns that is a Newton step, so it stops near the
+minimum and leaves the proof to Newton's method.
 """
 
 from collections import deque
@@ -13,9 +13,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
-from fastlr.objectives.objective import Objective
-from fastlr.solvers import costs, preconditioners
-from fastlr.solvers.conjugate import Operator
+from fastlr.problem import certificate
+from fastlr.problem.inverse import HessianInverse, Operator
+from fastlr.problem.objective import Objective
+from fastlr.solvers import costs
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import VALUE_ROUNDING, line_search
 
@@ -35,8 +36,9 @@ def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterato
     loss, point = objective.loss, objective.at(start)
     share = costs.quasi_newton_fit(loss)[1]
     pairs: Pairs = deque(maxlen=MEMORY)
-    solve, built_at, age = preconditioners.full(objective, share, rough=True), point.value, 0
+    solve, built_at, age = HessianInverse(objective, None, share, rough=True), point.value, 0
     gain = earlier = np.inf
+    penalised = certificate.provable(objective) and 2 * len(objective.free) < loss.features
     for _ in range(PATIENCE):
         # A rebuild should not take much longer than the steps since the last one.
         steps = age * costs.gradient(loss)
@@ -46,20 +48,20 @@ def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterato
             point.value < (1.0 - STALE) * built_at and 2 * steps >= costs.rough_hessian(loss, share)
         ):
             share, built_at, age = larger, point.value, 0
-            solve = preconditioners.full(objective, share, rough=True)
+            solve = HessianInverse(objective, None, share, rough=True)
             pairs.clear()
         direction = _two_loops(pairs, solve, -point.gradient)
         step = line_search(objective, point, direction)
-        if step is None:
+        if not step.length:
             return
         move, turn = step.length * direction, step.point.gradient - point.gradient
         earlier, gain = gain, point.value - step.point.value
         point, age = step.point, age + 1
         if (curvature := float(np.vdot(move, turn))) > 0.0:
             pairs.append((move, turn, curvature))
-        gap = objective.gap(point, goal.gap)
+        gap = certificate.gap(objective, point, goal.gap) if penalised else np.inf
         yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap))
-        if gain < point.value * (VALUE_ROUNDING if objective.penalty else goal.gap / 10.0):
+        if gain < point.value * (VALUE_ROUNDING if penalised else goal.gap / 10.0):
             return
 
 

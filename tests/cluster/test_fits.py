@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from fastlr.solvers.squares import choose
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
@@ -23,7 +24,6 @@ from fastlr import LinearRegression, LogisticRegression, Ridge, cli
 from fastlr.cli import cluster as cli_cluster
 from fastlr.cluster import blocks
 from fastlr.solvers import costs
-from fastlr.solvers.squares import choose
 from tests import nist
 
 pytestmark = pytest.mark.xdist_group("dask")

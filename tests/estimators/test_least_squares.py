@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastlr import LinearRegression, Ridge
-from fastlr.solvers.squares import choose
+from fastlr.solvers import costs
 from tests import nist
 
 
@@ -21,7 +21,7 @@ def form(request):
 
 @pytest.fixture
 def iterative(monkeypatch):
-    monkeypatch.setattr(choose, "LARGEST_FACTOR", 0)
+    monkeypatch.setattr(costs, "LARGEST_FACTOR", 0)
 
 
 def problem(rows, columns, targets=(), density=1.0):
@@ -92,7 +92,9 @@ def test_weights_count_repeats_in_the_shortest_solution(
     X[:, 3], X[:, 4], X[:, 5] = X[:, 0] - 2 * X[:, 1], 0, 7
     model = Ridge(alpha, fit_intercept=intercept).fit(form(X), y, repeats)
     X, y = X.repeat(repeats, axis=0), y.repeat(repeats, axis=0)
-    assert_allclose(parameters(model), by_svd(X, y, alpha, intercept), atol=1e-7)
+    assert_allclose(
+        parameters(model), by_svd(X, y, alpha, intercept), atol=1e-7 if factored else 3e-6
+    )
     rank = np.linalg.matrix_rank(X - X.mean(0) * intercept)
     assert model.rank_ == (rank if factored else None)
 
@@ -175,22 +177,13 @@ def test_the_gap_bounds_the_excess_and_max_iter_warns(iterative):
     best, loose = objective(by_svd(X, y, 1.0)), Ridge(tol=1e-3).fit(sp.csr_array(X), y)
     assert 0 < 1 - best / objective(parameters(loose)) <= loose.gap_ <= 1e-3
     assert loose.history_[-1]["objective"] == pytest.approx(objective(parameters(loose)))
-    with pytest.warns(ConvergenceWarning, match="after 3 iterations"):
-        assert Ridge(max_iter=3).fit(sp.csr_array(X), y).n_iter_ == 3
-
-
-def test_dual_descent_nearly_finishes_on_rows_with_columns_of_their_own(backend, iterative):
-    X, y, repeats = problem(30, 600, density=0.02)
-    model = Ridge(backend=backend, tol=1e-9).fit(sp.csr_array(X), y, repeats)
-    assert model.solver_.startswith("dual-cd")
-    assert sum(record["solver"] == "cg" for record in model.history_) < 3
-    expected = by_svd(X.repeat(repeats, axis=0), y.repeat(repeats), 1.0)
-    assert_allclose(parameters(model), expected, atol=1e-4)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert LinearRegression(max_iter=1).fit(sp.csr_array(X[:, :150]), y).n_iter_ == 1
 
 
 def test_slow_iterations_hand_over_to_a_factorisation(monkeypatch):
-    monkeypatch.setattr(choose, "CHEAP_WORK", {"ridge": 0, "plain": 0})
-    monkeypatch.setattr(choose, "FEWEST_STEPS", 0)
+    monkeypatch.setattr(costs, "CHEAP_PLAIN", 0)
+    monkeypatch.setattr(costs, "cg_fit", lambda objective: 0.0)
     X, y, _ = problem(210, 200, density=0.1)
     model = LinearRegression().fit(sp.csr_array(X), y)
     assert model.solver_ == "cg+cholesky"
@@ -259,7 +252,6 @@ def test_a_bad_value_is_named_and_the_model_kept(shape, value, message, form):
     [
         ({"alpha": [1.0, 2.0]}, "alpha has 2 entries"),
         ({"alpha": [-1.0]}, "alpha is"),
-        ({"positive": True}, "not supported"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

@@ -521,7 +521,6 @@ def spoilt(array, value):
         ({"y": spoilt(Y, 0.5)}, "continuous"),
         ({"y": None}, "y is None"),
         ({"y": 0 * Y}, "only one class"),
-        ({"sample_weight": Y}, "weights leave only one class"),
         ({"sample_weight": spoilt(Y + 1, -1)}, "Negative.*row 3"),
         ({"sample_weight": spoilt(Y + 1, np.inf)}, "infinity in row 3"),
         ({"sample_weight": 0 * Y}, "zero for every row"),

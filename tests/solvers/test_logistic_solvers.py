@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import LogisticRegression
-from fastlr.solvers import choose
+from fastlr.solvers import driver
 from fastlr.solvers.conjugate import conjugate_gradients
 from tests.logistic_truth import Truth, sample, words
 
@@ -104,9 +104,9 @@ def test_every_solver_takes_a_warm_start(solver, classes, intercept):
 
 
 def test_a_solver_that_gives_up_hands_over_warm(monkeypatch):
-    ascend, (truth, best) = choose.dual_ascent, solved("wide", 2, True)
+    ascend, (truth, best) = driver.SOLVERS["dual"], solved("wide", 2, True)
     cold = fit(truth, solver="cg")
-    monkeypatch.setattr(choose, "dual_ascent", lambda *a, **k: islice(ascend(*a, **k), 6))
+    monkeypatch.setitem(driver.SOLVERS, "dual", lambda *a, **k: islice(ascend(*a, **k), 6))
     model = fit(truth, solver="dual")
     assert model.solver_ == "dual+cg"
     assert model.history_[6]["objective"] < cold.history_[0]["objective"]

@@ -9,19 +9,18 @@ against the column's own size. So the rank is the same in any units.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
+from fastlr.data.design import EPSILON, Design
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.objectives.squares import Rows, Squares
-from fastlr.objectives.sums import Scatter, Triangle
+from fastlr.data.sums import Scatter, Triangle, normal_times, scatter, triangle
 
-EPSILON = float(np.finfo(np.float64).eps)
-# The relative rounding of a column as it is given, and of a factorisation of it once centred.
-# Less would take rounding for signal; more would drop columns that are merely alike.
-STORED_NOISE = 4 * EPSILON
+# The relative rounding of a factorisation of a centred column. Less would take rounding for signal;
+# more would drop columns that are merely alike.
 COMPUTED_NOISE = 256 * EPSILON
 # A Cholesky pivot under this share of its column's squares is too near rounding to be used.
 SMALLEST_PIVOT = 1e-11
@@ -77,20 +76,21 @@ class Factor:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    """The columns of a least-squares problem, centred if it has an intercept.
+class Columns:
+    """A design's columns, centred if it has an intercept. A penalty `l2` has one for each."""
 
-    `origin` is what has been taken off each column already.
-    """
-
-    rows: Rows
+    design: Design
     scatter: Scatter
-    fit_intercept: bool
-    origin: FloatArray
+
+    @classmethod
+    def of(cls, design: Design, products: bool = True) -> Self:
+        """The design's y must be (rows, targets). With no `products`, only QR can factor it."""
+        sums = design.shards.total(scatter, products)
+        return cls(design, sums if design.intercept else sums.about_zero())
 
     @property
     def width(self) -> int:
-        return len(self.origin)
+        return self.design.shards.shape[1]
 
     @property
     def mean(self) -> FloatArray:
@@ -103,8 +103,7 @@ class Design:
     @cached_property
     def noise(self) -> FloatArray:
         """The length of the rounding error in each column."""
-        offset = np.abs(self.origin + self.mean) * np.sqrt(self.scatter.weight)
-        return STORED_NOISE * offset + COMPUTED_NOISE * self.lengths
+        return self.design.noise + COMPUTED_NOISE * self.lengths
 
     @cached_property
     def varying(self) -> IntArray:
@@ -117,35 +116,37 @@ class Design:
     def times(self, directions: FloatArray) -> FloatArray:
         """The scatter matrix times `directions`, found from the rows."""
         whole = np.concatenate([directions, [-self.mean @ directions]])
-        return self.centred(self.rows.total(Squares.normal_times, whole))
+        return self.centred(self.design.shards.total(normal_times, whole))
 
-    def factor(self, alpha: float, largest_error: float = LARGEST_ERROR) -> Factor:
-        factor = self._cholesky(alpha, largest_error) if len(self.scatter.products) else None
-        return factor or self._qr(alpha)
+    def factor(self, l2: FloatArray, largest_error: float = LARGEST_ERROR) -> Factor:
+        factor = self._cholesky(l2, largest_error) if len(self.scatter.products) else None
+        return factor or self._qr(l2)
 
-    def rank(self, factor: Factor, alpha: float) -> int:
+    def rank(self, factor: Factor, l2: FloatArray) -> int:
         """Under a penalty, this is the rank that the scatter matrix shows, to half the digits."""
-        # alpha H^-1 leaves a null vector as it is. If it shrinks a random one away, there is none.
-        probe = np.random.default_rng(0).normal(size=len(factor.basic)) if alpha else np.zeros(0)
+        if not l2.any():
+            return len(factor.basic)
+        # H^-1 l2 leaves a null vector as it is. If it shrinks a random one away, there is none.
+        probe, roots = np.cos(np.arange(1, len(factor.basic) + 1) ** 2), np.sqrt(l2[factor.basic])
         for _ in range(PROBES):
             if probe @ probe < VANISHED:
                 return len(factor.basic)
-            probe = alpha * (factor.root @ (probe @ factor.root))
-        return len(self._scaled_cholesky(0.0)[0])
+            probe = roots * (factor.root @ ((roots * probe) @ factor.root))
+        return len(self._scaled_cholesky(0.0 * l2)[0])
 
-    def _scaled_cholesky(self, alpha: float) -> tuple[FloatArray, IntArray]:
+    def _scaled_cholesky(self, l2: FloatArray) -> tuple[FloatArray, IntArray]:
         columns = self.varying
         matrix = self.scatter.products[np.ix_(columns, columns)]
-        matrix[np.diag_indices(len(columns))] += alpha
-        upper, order = pivoted_cholesky(matrix, np.sqrt(self.scatter.bulk[columns] + alpha))
+        matrix[np.diag_indices(len(columns))] += l2[columns]
+        upper, order = pivoted_cholesky(matrix, np.sqrt(self.scatter.bulk[columns] + l2[columns]))
         return upper, columns[order]
 
-    def _cholesky(self, alpha: float, largest_error: float) -> Factor | None:
-        upper, order = self._scaled_cholesky(alpha)
+    def _cholesky(self, l2: FloatArray, largest_error: float) -> Factor | None:
+        upper, order = self._scaled_cholesky(l2)
         basic, dependent = np.split(order, [len(upper)])
         root, combinations = _inverted(upper)
-        error = inverse_error(root, self.scatter.bulk[basic] + alpha)
-        if error > largest_error or (alpha and len(dependent)):
+        error = inverse_error(root, self.scatter.bulk[basic] + l2[basic])
+        if error > largest_error or (l2.any() and len(dependent)):
             return None
         for first in range(0, len(dependent), CHECKED_VECTORS):
             some = slice(first, first + CHECKED_VECTORS)
@@ -170,16 +171,16 @@ class Design:
 
     @cached_property
     def _triangle(self) -> FloatArray:
-        if self.fit_intercept:
-            return self.rows.total(Squares.triangle, self.mean).upper[1:, 1:]
-        return self.rows.total(Squares.triangle, None).upper
+        if self.design.intercept:
+            return self.design.shards.total(triangle, self.mean).upper[1:, 1:]
+        return self.design.shards.total(triangle, None).upper
 
-    def _qr(self, alpha: float) -> Factor:
+    def _qr(self, l2: FloatArray) -> Factor:
         columns = self.varying
         matrix = self._triangle[:, columns]
-        if alpha:
-            matrix = Triangle.of(matrix, np.sqrt(alpha) * np.eye(len(columns))).upper
-        noise = self.noise[columns] + COMPUTED_NOISE * np.sqrt(alpha)
+        if l2.any():
+            matrix = Triangle.of(matrix, np.diag(np.sqrt(l2[columns]))).upper
+        noise = self.noise[columns] + COMPUTED_NOISE * np.sqrt(l2[columns])
         upper, order = scipy.linalg.qr(matrix / noise, mode="r", pivoting=True)
         upper = upper[: np.count_nonzero(np.abs(upper.diagonal()) > 1)] * noise[order]
         basic, dependent = np.split(columns[order], [len(upper)])

@@ -7,11 +7,11 @@ depends on the columns' units, so the method declines when it would not be accur
 import numpy as np
 
 from fastlr.backends.threads import run_parts
-from fastlr.data.dense import DenseMatrix
-from fastlr.data.matrix import FloatArray
-from fastlr.objectives.squares import Squares
-from fastlr.solvers.squares.factor import inverse_error, pivoted_cholesky, triangle_inverse
-from fastlr.solvers.squares.fit import Fit, Settings, relative_gap
+from fastlr.data.matrix import FloatArray, Matrix
+from fastlr.problem.objective import EXACT_FIT, GAP_FLOOR, Objective
+from fastlr.solvers import costs
+from fastlr.solvers.factor import inverse_error, pivoted_cholesky, triangle_inverse
+from fastlr.solvers.goal import Iterate
 
 # The largest estimate of the relative error in `a` that is accepted; real errors are less.
 LARGEST_ERROR = 1e-8
@@ -22,12 +22,13 @@ BLOCK_ROWS = 16
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def solve_dual(
-    rows: Squares, X: DenseMatrix, alphas: FloatArray, settings: Settings
-) -> list[Fit] | None:
-    kept = np.flatnonzero(rows.row_weights)
-    roots = np.sqrt(rows.row_weights)[:, None]
-    shares = rows.row_weights / rows.row_weights.sum() * settings.fit_intercept
+def solve_in_row_space(objective: Objective) -> Iterate | None:
+    rows, intercept = objective.loss.design.shards.local, objective.intercept
+    if rows is None or not costs.row_space_fits(objective):
+        return None
+    X, kept, roots = rows.X, np.flatnonzero(rows.weights), np.sqrt(rows.weights)[:, None]
+    alphas = np.broadcast_to(objective.penalty.l2, (1, objective.loss.outputs))[0]
+    shares = rows.weights / rows.weights.sum() * intercept
     mean, level = X.transposed_times(shares), shares @ rows.y
     y = (roots * (rows.y - level))[kept]
     products = _row_products(X, mean, roots)[np.ix_(kept, kept)]
@@ -48,24 +49,27 @@ def solve_dual(
     if errors.max() > LARGEST_ERROR:
         return None
     weights, scales = np.zeros((X.shape[1], len(alphas))), roots * duals
-    for some, block in X.blocks(0, X.shape[0], BLOCK_ROWS):
-        weights += (block - mean).T @ scales[some]
-    weights = np.r_[weights, [level - mean @ weights]]
+    for first in range(0, X.shape[0], BLOCK_ROWS):
+        some = slice(first, first + BLOCK_ROWS)
+        weights += (X.cells(some) - mean).T @ scales[some]
     rank = len(upper if not alpha else pivoted_cholesky(products, np.sqrt(products.diagonal()))[0])
-    known = len(kept) - settings.fit_intercept if rank == len(kept) else None
-    fits = []
-    for target, alpha in enumerate(alphas):
-        objective, initial = alpha * duals[kept, target] @ y[:, target], y[:, target] @ y[:, target]
-        gap = relative_gap(errors[target] ** 2 * initial, objective, initial)
-        settings.report(objective, gap, "dual")
-        fits.append(Fit(weights[:, target], 1, gap, True, known))
-    return fits
+    squares, initial = alphas * (duals[kept] * y).sum(axis=0), np.square(y).sum(axis=0)
+    gaps = errors**2 * initial / np.maximum(squares, EXACT_FIT * initial + 1e-300)
+    return Iterate(
+        np.vstack([weights, level - mean @ weights]),
+        float(squares.sum()) / 2.0,
+        max(float(gaps.max()), GAP_FLOOR),
+        converged=True,
+        method="dual",
+        rank=len(kept) - intercept if rank == len(kept) else None,
+    )
 
 
-def _row_products(X: DenseMatrix, mean: FloatArray, roots: FloatArray) -> FloatArray:
+def _row_products(X: Matrix, mean: FloatArray, roots: FloatArray) -> FloatArray:
     @np.errstate(over="ignore", invalid="ignore")
     def multiply(first: int) -> FloatArray:
-        block = X.array[:, first : first + BLOCK_COLUMNS] - mean[first : first + BLOCK_COLUMNS]
+        columns = np.arange(first, min(first + BLOCK_COLUMNS, X.shape[1]))
+        block = X.cells(slice(None), columns) - mean[columns]
         return block @ block.T
 
     total, firsts = np.zeros((X.shape[0],) * 2), range(0, X.shape[1], BLOCK_COLUMNS)

@@ -1,11 +1,19 @@
 """Model-sized sums over rows. Adding those of two blocks of rows gives those of both."""
 
+import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
-from fastlr.data.matrix import FloatArray
+from fastlr.backends.threads import run_parts
+from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.data.shards import Shard
+from fastlr.kernels import compensated
+
+# Rows in a block for LAPACK: enough to repay a whole triangle for each.
+BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,3 +114,55 @@ class Compensated:
         taken = total - self.high
         lost = (self.high - (total - taken)) + (other.high - taken)
         return type(self)(total, self.low + other.low + lost)
+
+
+def scatter(shard: Shard, products: bool) -> Scatter:
+    """The means and squares of [X y], and the products with X's columns if asked."""
+    X, weights, width = shard.X, shard.weights, shard.shape[1]
+    weight, origin = weights.sum(), np.zeros(width)
+    level = weights @ shard.y / (weight or 1.0)
+    y = shard.y - level
+    if products:
+        origin, table = X.scatter(weights, y)
+        sums, squares, table = table[:, width], table.diagonal(), np.delete(table, width, 1)
+    else:
+        (sums, squares), table = X.moments(weights), np.empty((0, width + len(level)))
+    sums, squares = np.append(sums, weights @ y), np.append(squares, weights @ (y * y))
+    return Scatter.centred(weight, np.append(origin, level), sums, squares, table)
+
+
+def triangle(shard: Shard, origin: FloatArray | None, columns: IntArray | None = None) -> Triangle:
+    """R of the weighted rows [1, X - origin]; or of X alone, if there is no origin."""
+    X, roots = shard.X, np.sqrt(shard.weights)[:, None]
+
+    def factor(rows: slice) -> Triangle:
+        block = X.cells(rows, columns)
+        if origin is not None:
+            block = np.column_stack([np.ones(len(block)), block - origin])
+        return Triangle.of(block * roots[rows])
+
+    step = max(BLOCK_ROWS, 4 * (X.shape[1] if columns is None else len(columns)))
+    slices = [slice(first, first + step) for first in range(0, max(1, X.shape[0]), step)]
+    shares = [slices[thread :: X.threads] for thread in range(min(X.threads, len(slices)))]
+    return reduce(
+        operator.add, run_parts(lambda share: reduce(operator.add, map(factor, share)), shares)
+    )
+
+
+def normal_times(shard: Shard, directions: FloatArray) -> FloatArray:
+    """[X 1]' diag(weights) [X 1] directions."""
+    scales = shard.X.times(directions[:-1], directions[-1]) * shard.weights[:, None]
+    return np.vstack([shard.X.transposed_times(scales), scales.sum(axis=0)])
+
+
+def residual_sums(shard: Shard, target: int, parameters: FloatArray) -> Compensated:
+    """[X 1 r]' diag(weights) r in twice the precision, for one target's residuals r."""
+    add, y = shard.backend(compensated.residual_sums), np.ascontiguousarray(shard.y[:, target])
+
+    def sums(first: int, last: int) -> Compensated:
+        pairs = np.zeros((len(parameters) + 1, 2))
+        for rows, csr in shard.X.csr_blocks(first, last):
+            add(csr, len(y[rows]), y[rows], shard.weights[rows], parameters, pairs)
+        return Compensated(*pairs.T)
+
+    return reduce(operator.add, shard.X.each_range(sums, 4))

@@ -1,0 +1,115 @@
+"""Proofs of how far the objective is above its minimum, by Fenchel duality.
+
+Let z be the rows' scores, r the loss's gradient in them and D its Hessian. For a change d within
+the family's radius, u = r + D d is a dual point, and the gap is at most
+
+    d'D d + (penalty(w) + penalty*(-X'u) + w'X'u).
+
+The first part is the chi-square bound on a Kullback-Leibler divergence, so a family needs no
+conjugate. The second is infinite unless X'u is zero for the intercept and for columns with no
+penalty, so d is the Newton step on that free block. If the block is every column, the sum is the
+squared Newton decrement. Neither part subtracts two large numbers.
+"""
+
+import numpy as np
+
+from fastlr.data.design import EPSILON
+from fastlr.data.matrix import FloatArray
+from fastlr.problem.inverse import HessianInverse, centred
+from fastlr.problem.loss import Correction
+from fastlr.problem.objective import Objective, Point
+from fastlr.problem.penalty import weighted_dot
+
+# A change of this share of the radius leaves a margin for the rounding of the step.
+SHORT = 0.5
+# The relative rounding error allowed for in a column's product with the residuals.
+PRODUCT_ROUNDING = 1e-14
+
+
+def provable(objective: Objective) -> bool:
+    """Whether `bound` can succeed: every column with no L2 penalty is in the free block."""
+    return objective.unpenalised <= len(objective.free)
+
+
+def gap(objective: Objective, point: Point, limit: float) -> float:
+    """`bound`, which costs a pass; or infinity, if the gradient shows that it exceeds `limit`."""
+    if not provable(objective):
+        return np.inf
+    slopes = objective.subgradient(point)[:-1]
+    if len(objective.free) or objective.unpenalised:
+        slopes = slopes.copy()
+        slopes[objective.free] = 0.0
+    estimate = 0.5 * weighted_dot(1.0 / np.maximum(objective.penalty.l2, 1e-300), slopes, slopes)
+    near = estimate <= 2.0 * limit * max(point.value, objective.floor)
+    return bound(objective, point) if near else np.inf
+
+
+def bound(objective: Objective, point: Point) -> float:
+    """The relative gap at the loss's current point, or infinity if nothing can be proved."""
+    if not provable(objective):
+        return objective.relative(np.inf, point.value)
+    step, rounding = free_step(objective, point.gradient[np.append(objective.free, -1)])
+    correction = objective.loss.corrected(objective.free, step)
+    excess = rounding * point.value
+    return duality_gap(objective, point.parameters, point.value, step, correction, excess)
+
+
+def free_step(objective: Objective, gradient: FloatArray) -> tuple[FloatArray, float]:
+    """The Newton step on the free block, from its gradient; and `HessianInverse.rounding`."""
+    if not (objective.intercept or len(objective.free)):
+        return np.zeros_like(gradient), 0.0
+    inverse = HessianInverse(objective, objective.free)
+    step = inverse(-gradient)
+    # A score that has no curvature left cannot balance its residual.
+    return step, inverse.rounding + (0.0 if inverse.reaches(gradient) else np.inf)
+
+
+def duality_gap(
+    objective: Objective,
+    parameters: FloatArray,
+    value: float,
+    step: FloatArray,
+    correction: Correction,
+    excess: float = 0.0,
+) -> float:
+    """The relative gap from the dual point that `step` on the free block gave.
+
+    `excess` is any more of the rows' part, as when the dual point began at other scores than z.
+    """
+    loss, penalty, weights = objective.loss, objective.penalty, parameters[:-1]
+    if not correction.change <= SHORT * loss.family.radius:
+        return objective.relative(np.inf, value)
+    total, products, squares = (
+        excess + correction.curvature,
+        correction.products,
+        loss.design.squares,
+    )
+    if len(free := objective.free) or objective.unpenalised or not np.all(penalty.l2):
+        balanced = weights[free] + step[:-1]
+        balanced = centred(balanced) if loss.family.coupled else balanced
+        total += 0.5 * weighted_dot(penalty.take(free).l2, *[balanced - weights[free]] * 2)
+        rest = np.setdiff1d(np.flatnonzero(objective.column_l2), free, assume_unique=True)
+        penalty, weights, products = penalty.take(rest), weights[rest], products[rest]
+        squares = squares[rest]
+    if not len(weights):
+        return objective.relative(total, value)
+    # The residuals' squared norm is at most twice the loss.
+    rounding = PRODUCT_ROUNDING**2 * value * float(np.sum(squares[:, None] / penalty.l2))
+    columns = np.sqrt(max(penalty.gap(weights, products), 0.0)) + np.sqrt(rounding)
+    return objective.relative(total + float(columns**2), value)
+
+
+def rounded(objective: Objective, point: Point, gap: float, errors: FloatArray) -> float:
+    """The gap of the parameters as float64 holds them, after a change of variables made `errors`.
+
+    Scores that move by e add about (sqrt(gap) + sqrt(e'D e / 2))^2 - gap.
+    """
+    loss = objective.loss
+    errors = np.abs(errors) + 0.5 * EPSILON * np.abs(point.parameters)
+    lower = max(point.value, objective.floor, 1e-300)
+    norms = np.sqrt(np.append(loss.design.squares, loss.weight))
+    added = np.square(norms @ errors).sum() / (2.0 * lower)
+    if added > 1e-6 * gap and not loss.family.quadratic:
+        loss.move_to(point.parameters)
+        added = np.square((np.sqrt(loss.moments()[1]) * errors).sum(axis=0)).sum() / (2.0 * lower)
+    return gap if added <= 1e-6 * gap else float((np.sqrt(gap) + np.sqrt(added)) ** 2)

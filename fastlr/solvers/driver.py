@@ -1,0 +1,131 @@
+"""Choose the solvers for an objective, and run them until one meets the goal."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlr.data.matrix import FloatArray
+from fastlr.problem import certificate
+from fastlr.problem.objective import Objective
+from fastlr.solvers import costs, dual
+from fastlr.solvers.direct import solve_directly
+from fastlr.solvers.goal import Goal, Iterate
+from fastlr.solvers.newton import newton_cg, newton_cholesky
+from fastlr.solvers.proximal import proximal_newton
+from fastlr.solvers.quasi_newton import quasi_newton
+
+# For each iteration: solver, seconds, objective and gap.
+History = list[dict[str, Any]]
+Report = Callable[[dict[str, Any]], None]
+
+SOLVERS: dict[str, Callable[[Objective, FloatArray, Goal], Iterator[Iterate]]] = {
+    "dual": dual.dual_ascent,
+    "quasi-newton": quasi_newton,
+    "cholesky": newton_cholesky,
+    "cg": newton_cg,
+    "proximal": proximal_newton,
+    "direct": solve_directly,
+}
+# Outer iterations when the user sets no limit. A fit that needs more has gone wrong.
+MOST_ITERATIONS = 1000
+# About how long the dual solver runs when it cannot finish.
+STALLING_EPOCHS = 30
+
+
+class Solution(NamedTuple):
+    last: Iterate
+    history: History
+    # Whether the limit on iterations ended the fit.
+    limited: bool = False
+
+
+def estimates(objective: Objective, precise: bool = False, every: bool = True) -> dict[str, float]:
+    """The cost of a typical fit by each solver that suits the objective.
+
+    Unless `every` is set, a solver that costs too little to matter is given alone.
+    """
+    loss, penalty = objective.loss, objective.penalty
+    if not penalty.smooth:
+        return {"proximal": 0.0}
+    found = {}
+    if loss.family.quadratic:
+        if (cost := costs.direct_fit(objective)) < np.inf:
+            found["direct"] = cost
+    elif costs.gram_fits(loss):
+        if costs.is_small(loss, precise) and not every:
+            return {"cholesky": 0.0}
+        found["cholesky"] = costs.cholesky_fit(loss)
+        found["quasi-newton"] = costs.quasi_newton_fit(loss)[0]
+        if not certificate.provable(objective) or len(objective.free) == loss.features:
+            found["quasi-newton"] += costs.hessian(loss)
+    if every or found.get("direct") != 0.0:
+        found["cg"] = costs.cg_fit(objective)
+        if dual.suits(objective):
+            # If it stalls, it still halves the work of the solver that takes over.
+            stalling = STALLING_EPOCHS * costs.dual_epoch(loss) + min(found.values()) / 2
+            found["dual"] = min(costs.dual_fit(objective), stalling)
+    return found
+
+
+def plan(objective: Objective, goal: Goal, name: str = "auto") -> list[tuple[str, float]]:
+    """The solvers to try, with their budgets. Each starts where the one before it stalled."""
+    found = estimates(objective, goal.coordinate_step is not None, every=name != "auto")
+    ranked = sorted(found, key=found.__getitem__)
+    if name != "auto" and name not in found:
+        raise ValueError(f"solver={name!r} cannot fit this problem; use 'auto' or one of {ranked}")
+    names = [ranked[0] if name == "auto" else name]
+    # A factorisation is the surest, so nothing follows it.
+    for other in ranked:
+        if other not in (*names, "dual") and names[-1] not in ("cholesky", "direct"):
+            names.append(other)
+    following = [found[other] for other in names[1:]]
+    if name != "auto":
+        following[:1] = [costs.PATIENT * cost for cost in following[:1]]
+    return list(zip(names, [*following, np.inf], strict=True))
+
+
+def minimise(
+    objective: Objective,
+    start: FloatArray,
+    goal: Goal,
+    solvers: list[tuple[str, float]],
+    max_iter: int | None = None,
+    report: Report | None = None,
+) -> Solution:
+    began, history = time.perf_counter(), []
+    last, limit = Iterate(start, np.inf, np.inf), MOST_ITERATIONS if max_iter is None else max_iter
+
+    def iterates() -> Iterator[tuple[str, Iterate]]:
+        for name, budget in solvers:
+            first = last.parameters.copy()
+            # Only the dual solver can end above where it began.
+            if last.prove and not objective.at(first).value < objective.at(start).value:
+                first = start.copy()
+            own = goal if budget == np.inf else replace(goal, budget=budget)
+            for iterate in SOLVERS[name](objective, first, own):
+                yield iterate.method or name, iterate
+
+    for name, last in islice(iterates(), limit):
+        seconds = time.perf_counter() - began
+        history.append(
+            {"solver": name, "seconds": seconds, "objective": last.value, "gap": last.gap}
+        )
+        if report:
+            report(history[-1])
+        if last.converged or last.separable:
+            return Solution(last, history)
+    return Solution(_judged(objective, last, goal), history, len(history) == limit)
+
+
+def _judged(objective: Objective, last: Iterate, goal: Goal) -> Iterate:
+    """What can be proved of a point at which the solvers were stopped, or gave up."""
+    if last.method:
+        return last._replace(converged=last.gap <= goal.gap)
+    gap = last.gap if last.prove is None else last.prove()
+    point = objective.at(last.parameters.copy())
+    gap = min(gap, certificate.bound(objective, point))
+    return Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap))
