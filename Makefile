@@ -1,20 +1,29 @@
 # Every target sets up what it needs, in a virtual environment of its own.
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.14
 VENV ?= .venv
-BIN := $(VENV)/bin
-SANITIZED := build/sanitized
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+PYTEST := $(BIN)/python -m pytest --quiet
 ROUNDS ?= 20000
+THREAD_TESTS ?= -k "thread or team or n_jobs"
 
-.PHONY: build demo test test-install test-scikit-learn test-differential test-huge sanitize lint bench peers clean
+.PHONY: build demo test test-lowest test-newest test-install test-scikit-learn test-differential \
+	test-huge sanitize sanitize-threads lint bench peers clean
+
+# Copies the source to build/TARGET, so that the usual build stays as it is.
+COPY = rm -rf build/$@ && mkdir -p build/$@ && git ls-files --cached --others --exclude-standard \
+	| tar -cf - -T - | tar -xf - -C build/$@
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "setuptools>=77" "Cython>=3.1" "numpy>=2.0"
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable .
+	$(INSTALL) --upgrade setuptools Cython numpy
+	$(INSTALL) --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[test,lint]"
+	$(INSTALL) --no-build-isolation --editable ".[test,lint]"
 	touch $@
 
 build: $(VENV)/.core
@@ -29,12 +38,23 @@ else
 	$(BIN)/python examples/demo.py
 endif
 
+# TESTS passes arguments to pytest, here and in the targets that follow.
 test: $(VENV)/.dev build
-	$(BIN)/python -m pytest --quiet --numprocesses auto
+	$(PYTEST) --numprocesses auto --dist loadgroup $(TESTS)
+
+# Every package at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(COPY)
+	grep -oE '"[A-Za-z][^"]*>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/$@/lowest.txt
+	PIP_CONSTRAINT=lowest.txt $(MAKE) -C build/$@ test PYTHON=$(OLDEST_PYTHON) VENV=.venv
+
+test-newest:
+	$(COPY)
+	$(MAKE) -C build/$@ test PYTHON=$(NEWEST_PYTHON) VENV=.venv
 
 # Builds twice, in new environments: from the sdist, and from the last commit by its git URL.
 test-install: $(VENV)/.dev
-	$(BIN)/python -m pytest --quiet tests/check_install.py
+	$(PYTEST) tests/check_install.py
 
 # scikit-learn's own tests of logistic regression, on our classes.
 test-scikit-learn: $(VENV)/.dev build
@@ -42,34 +62,39 @@ test-scikit-learn: $(VENV)/.dev build
 
 # Random fits, against other libraries' optima.
 test-differential: $(VENV)/.dev build
-	FASTLR_DIFFERENTIAL_FITS=10000 $(BIN)/python -m pytest --quiet --numprocesses auto tests/test_differential.py
+	FASTLR_DIFFERENTIAL_FITS=10000 $(PYTEST) --numprocesses auto tests/test_differential.py
 
 # A matrix of more than 2^31 entries.
 test-huge: $(VENV)/.dev build
-	$(BIN)/python -m pytest --quiet tests/check_huge.py
+	$(PYTEST) tests/check_huge.py
 
-# The tests on a copy built with bounds checks, AddressSanitizer and UBSan. Needs Linux and GCC.
-# Python itself is not instrumented, so the runtimes are preloaded and its objects use malloc.
+# The sanitizers need Linux and GCC. Python is not instrumented, so their runtimes are preloaded.
 sanitize: $(VENV)/.dev
-	mkdir -p $(SANITIZED)
-	git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xf - -C $(SANITIZED)
-	cd $(SANITIZED) && FASTLR_SANITIZE=address,undefined $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
-	cd $(SANITIZED) && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc FASTLR_FUZZ_ROUNDS=$(ROUNDS) \
-		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	$(COPY)
+	cd build/$@ && FASTLR_SANITIZE=address,undefined $(BIN)/python setup.py --quiet build_ext --inplace
+	cd build/$@ && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc FASTLR_FUZZ_ROUNDS=$(ROUNDS) \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0 \
-		$(abspath $(BIN))/python -m pytest --quiet --capture=sys $(TESTS)
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		$(PYTEST) --capture=sys $(TESTS)
+
+sanitize-threads: $(VENV)/.dev
+	$(COPY)
+	cd build/$@ && FASTLR_SANITIZE=thread $(BIN)/python setup.py --quiet build_ext --inplace
+	cd build/$@ && PYTHONPATH="$$PWD" OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 \
+		LD_PRELOAD="$$(gcc -print-file-name=libtsan.so)" \
+		$(PYTEST) --capture=sys $(or $(TESTS),$(THREAD_TESTS))
 
 # ONLY="sgd vectors" runs just those files of bench/.
 bench: $(VENV)/.dev build
 	$(BIN)/python -m bench.report $(ONLY)
 
 peers: $(VENV)/.dev
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[peers]"
+	$(INSTALL) --no-build-isolation --editable ".[peers]"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlr/*.pxd $$(find csrc examples -name '*.p[xy][dix]')
+	PATH="$(BIN):$$PATH" cython-lint fastlr/*.pxd $$(find csrc examples -name '*.p[xy][dix]')
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 

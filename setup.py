@@ -4,11 +4,14 @@ import gc
 import os
 import platform
 import runpy
+import sys
+import sysconfig
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 GENERATED = Path("build/generated")
 # Few x86-64 processors lack AVX2, so their copy is optimised less, which halves its build.
@@ -73,5 +76,13 @@ def extensions() -> list[Extension]:
     return written + [variant(each, name) for name in INSTRUCTION_SETS for each in kernels]
 
 
+class Build(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = os.cpu_count()
+        if self.editable_mode:  # pip's own folder is new each time, so all would be built again.
+            self.build_lib = f"build/lib.{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
+
+
 if __name__ == "__main__":
-    setup(ext_modules=extensions(), options={"build_ext": {"parallel": os.cpu_count()}})
+    setup(ext_modules=extensions(), cmdclass={"build_ext": Build})

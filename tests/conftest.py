@@ -6,6 +6,14 @@ import pytest
 from fastlr.backends import NAMES
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give Numba's tests to one worker, so that each kernel is compiled once."""
+    for item in items:
+        if "numba" in item.name:
+            item.add_marker(pytest.mark.xdist_group("numba"))
+
+
 @pytest.fixture(params=NAMES)
 def backend(request):
     return request.param

@@ -1,7 +1,8 @@
-"""The labels that the vector functions take."""
+"""From the labels that the vector functions take, to the mean loss."""
 
 from fastlr.kernels.intrinsics import index, whole
-from fastlr.kernels.types import Vector, entry
+from fastlr.kernels.slopes import slopes
+from fastlr.kernels.types import Reals, Vector, entry
 
 
 @entry
@@ -25,3 +26,24 @@ def read_labels(labels: Vector, count: int, classes: int) -> int:
         elif not (0.0 <= label < classes and whole(label) == label):
             return row
     return -1
+
+
+@entry
+def scaled_slopes(
+    first: int,
+    last: int,
+    kind: int,
+    targets: Reals,
+    scores: Vector,
+    outputs: int,
+    scale: float,
+    losses: Vector,
+) -> float:
+    """Replace these rows' scores by `scale` times the loss's derivatives. Returns their loss."""
+    slopes(first, last, kind, targets, scores, outputs, losses)
+    for k in range(first * outputs, last * outputs):
+        scores[k] *= scale
+    total = 0.0
+    for row in range(first, last):
+        total += losses[row]
+    return total

@@ -13,13 +13,14 @@ from fastlr._row import SparseVector, as_vector
 from fastlr._row_calls import RowCalls
 from fastlr._small_products import small_product
 from fastlr.backends import Backend, load_backend
-from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_sparse, require_data
+from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_sparse, require_shape
 from fastlr.data.losses import as_target, as_targets, loss_of, require_rate
 from fastlr.data.matrix import EXP_WORK, THREAD_WORK, FloatArray, IntArray, Matrix, outputs_of
 from fastlr.data.products import direct_product
 from fastlr.data.targets import as_labels, as_reals, codes_among, encode_labels
 from fastlr.data.weights import as_table, require_finite, updating
-from fastlr.kernels import links, slopes
+from fastlr.kernels import links
+from fastlr.kernels.labels import scaled_slopes
 from fastlr.kernels.sgd_state import Rule
 from fastlr.solvers.sgd import Descent, Diverged
 
@@ -83,7 +84,7 @@ class Operations:
             return self._backend(links.one_sigmoid)(z)
         scores = _as_scores(z)
         result, run = np.empty(scores.shape), self._backend(links.sigmoids)
-        self._each_range(lambda first, last: run(first, last, scores, result), scores.size, 1)
+        self._each_range(run, (scores, result), scores.size, 1)
         if np.isnan(result).any():
             raise ValueError(f"z contains NaN at {np.argwhere(np.isnan(scores))[0].tolist()}")
         return result if result.ndim else float(result)
@@ -104,11 +105,7 @@ class Operations:
         if scores.ndim == 0 or (classes := scores.shape[-1]) == 0:
             raise ValueError(f"z needs a score for each class, but it has shape {scores.shape}")
         result, run = np.empty(scores.shape), self._backend(links.softmaxes)
-        self._each_range(
-            lambda first, last: run(first, last, scores, classes, result),
-            scores.size // classes,
-            classes,
-        )
+        self._each_range(run, (scores, classes, result), scores.size // classes, classes)
         if np.isnan(result).any():
             require_finite(np.where(np.isnan(result), scores, 0.0), "z")
         return result
@@ -176,7 +173,7 @@ class Operations:
         """
         require_rate(learning_rate)
         matrix = as_matrix(X, self.name).checked()
-        require_data(matrix)
+        require_shape(matrix.shape)
         rows = _as_order(order, matrix.shape[0])
         with updating(w, matrix.shape[1]) as table:
             code, factor, targets = self._problem(y, matrix.shape[0], table, kind)
@@ -202,7 +199,7 @@ class Operations:
         if operator.index(steps) < 0:
             raise ValueError(f"steps is {steps}; it cannot be negative")
         matrix = as_matrix(X, self.name).checked()
-        require_data(matrix)
+        require_shape(matrix.shape)
         with updating(w, matrix.shape[1]) as table, np.errstate(over="ignore", invalid="ignore"):
             code, factor, targets = self._problem(y, matrix.shape[0], table, kind)
             for step in range(1, steps + 1):
@@ -274,7 +271,8 @@ class Operations:
             X, y = as_vector(X), [as_target(y, w)]
         else:
             X, scores = self._scores(X, w)
-            require_data(X)
+            if 0 in X.shape:
+                require_shape(X.shape)
         code, factor, targets = self._problem(y, len(scores), scores, kind)
         loss = factor * self._take_slopes(code, targets, scores, factor)
         if not math.isfinite(loss) and not (loss > 0 and np.isfinite(scores).all()):
@@ -293,27 +291,23 @@ class Operations:
         self, code: int, targets: FloatArray, scores: FloatArray, scale: float
     ) -> float:
         """Replace the scores by `scale` times the mean loss's derivatives, and return that loss."""
-        run, outputs, rows = self._backend(slopes.slopes), outputs_of(scores), len(scores)
-        losses = np.empty(rows)
-        self._each_range(
-            lambda first, last: run(first, last, code, targets, scores, outputs, losses),
-            rows,
-            outputs,
-        )
-        scores *= scale / rows
-        return float(np.add.reduce(losses)) / rows
+        run, outputs, rows = self._backend(scaled_slopes), outputs_of(scores), len(scores)
+        arguments = code, targets, scores, outputs, scale / rows, np.empty(rows)
+        return sum(self._each_range(run, arguments, rows, outputs)) / rows
 
-    def _each_range(self, work: Callable[[int, int], None], rows: int, outputs: int) -> None:
-        """Work that takes an exponential for each row and output, on threads if it is large."""
+    def _each_range(
+        self, run: Callable[..., Any], arguments: tuple[Any, ...], rows: int, outputs: int
+    ) -> list[Any]:
+        """Run a kernel that takes an exponential for each row and output, on threads if large."""
         if EXP_WORK * rows * outputs < THREAD_WORK:
-            work(0, rows)
-        else:
-            as_matrix(np.empty((rows, 0)), self.name).each_row_range(work, outputs)
+            return [run(0, rows, *arguments)]
+        blank = as_matrix(np.empty((rows, 0)), self.name)
+        return blank.each_row_range(lambda first, last: run(first, last, *arguments), outputs)
 
 
 def _is_one_row(X: Any, y: Any) -> bool:
-    if hasattr(X, "ndim"):  # A matrix of one row counts, if y is a bare label.
-        return X.ndim == 1 or (X.ndim == 2 and X.shape[0] == 1 and np.ndim(y) == 0)
+    if (shape := getattr(X, "shape", None)) is not None:
+        return len(shape) == 1 or (shape[:-1] == (1,) and np.ndim(y) == 0)
     if isinstance(X, list | tuple):
         return len(X) > 0 and np.ndim(X[0]) == 0 and not isinstance(X[0], Mapping | SparseVector)
     return isinstance(X, Mapping | SparseVector)

@@ -12,7 +12,7 @@ from numba.core import caching
 import fastlr
 from fastlr import kernels
 from fastlr.backends import cython_backend, load_backend, numba_backend
-from fastlr.kernels import links
+from fastlr.kernels import links, products
 
 
 def output_of(code, **settings):
@@ -46,10 +46,20 @@ def test_a_second_process_compiles_nothing(tmp_path):
     code = (
         "import fastlr; from numba.core import event\n"
         "with event.install_recorder('numba:compile') as seen:\n"
-        "    print(fastlr.get_backend('numba').sparse_dot({0: 2.0}, [3.0]), bool(seen.buffer))"
+        "    print(fastlr.get_backend('numba').sigmoid(0), bool(seen.buffer))"
     )
     outputs = [output_of(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    assert outputs == [[b"6.0", b"True"], [b"6.0", b"False"]]
+    assert outputs == [[b"0.5", b"True"], [b"0.5", b"False"]]
+
+
+def test_numba_interprets_when_its_compiler_is_turned_off():
+    code = (
+        "import numpy as np, fastlr; from fastlr.jit import row_dot; w = np.array([3.0])\n"
+        "print(fastlr.sparse_dot({0: 2.0}, w), *fastlr.gradient([[2.0]], [1], [0.0]))\n"
+        "print(row_dot(w, np.array([0]), 0, 1, w))"
+    )
+    outputs = output_of(code, NUMBA_DISABLE_JIT="1", FASTLR_BACKEND="numba")
+    assert outputs == [b"6.0", b"-1.0", b"9.0"]
 
 
 def test_numba_runs_where_no_cache_folder_is_writable(monkeypatch):
@@ -59,11 +69,18 @@ def test_numba_runs_where_no_cache_folder_is_writable(monkeypatch):
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     with pytest.raises(RuntimeError, match="cannot cache"):
         numba.njit(refuse, cache=True)
-    result = np.empty(2)
-    numba_backend.prepare(links.probabilities)(0, 1, np.zeros(1), 1, result)
-    assert result.tolist() == [0.5, 0.5]
+    assert numba_backend.prepare(links.one_sigmoid)(0.0) == 0.5
 
 
-def test_a_kernel_refuses_an_array_that_it_may_not_write(backend):
-    with pytest.raises(TypeError, match="contiguous"):
-        load_backend(backend)(links.probabilities)(0, 1, np.zeros(1), 1, np.frombuffer(bytes(16)))
+@pytest.mark.parametrize(
+    "result", [np.frombuffer(bytes(16)), np.zeros(4)[::2], np.zeros(2, "f4"), np.zeros(2, ">f8")]
+)
+def test_a_kernel_refuses_an_array_that_it_cannot_write_as_float64(backend, result):
+    with pytest.raises(TypeError, match="contiguous, writable array of float64"):
+        load_backend(backend)(links.sigmoids)(0, 2, np.zeros(2), result)
+
+
+@pytest.mark.parametrize("arguments", [(), (None,) * 6, ((1, 2), 0, 0, None, 1, None)])
+def test_a_compiled_kernel_refuses_arguments_of_the_wrong_number(arguments):
+    with pytest.raises(TypeError, match=r"takes 6 arguments|record of 4 fields"):
+        load_backend("cython")(products.times)(*arguments)
