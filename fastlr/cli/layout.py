@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastlr.cli.batches import Batch
-from fastlr.io.cells import CellError, Kind, as_category, convert, is_list, trimmed
+from fastlr.io.cells import CellError, Kind, as_category, convert, is_list
 from fastlr.io.tables import Part
 
 
@@ -65,7 +65,7 @@ def label_matrix(lists: Any, labels: list[str]) -> tuple[Any, int]:
 
 
 def label_names(lists: Any) -> Any:
-    return as_category(trimmed(pc.list_flatten(lists).cast(pa.string())))
+    return as_category(pc.utf8_trim_whitespace(pc.list_flatten(lists).cast(pa.string())))
 
 
 def _label_lists(cells: Any) -> Any:

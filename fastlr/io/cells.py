@@ -33,10 +33,6 @@ def column_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def trimmed(cells: Any) -> Any:
-    return pc.utf8_trim_whitespace(cells)
-
-
 def is_list(cells: Any) -> bool:
     return bool(pa.types.is_nested(cells.type))
 
@@ -96,22 +92,26 @@ def as_codes(cells: Any) -> Any:
 
 
 def as_numbers(cells: Any) -> Any:
-    if _is_numeric(cells):
+    cells = cells if _is_numeric(cells) else cells.cast(pa.string())
+    try:
         numbers = cells.cast(pa.float64(), safe=False)
-    else:
-        cells = _present(cells.cast(pa.string()), NO_NUMBER)
-        try:
-            numbers = cells.cast(pa.float64())
-        except pa.ArrowInvalid:
-            plain = pc.ascii_lower(cells)
-            for word, digit in (("false", "0"), ("true", "1")):
-                plain = pc.if_else(pc.equal(plain, word), digit, plain)
-            _require(cells, pc.match_substring_regex(plain, NUMBER), "a number")
-            numbers = plain.cast(pa.float64())
+    except pa.ArrowInvalid:
+        numbers = _with_gaps(_present(cells, NO_NUMBER))
     if pc.all(pc.is_finite(numbers), min_count=0).as_py():
         return numbers
     _require(cells, pc.invert(pc.is_inf(numbers)), "a finite number")
     return pc.if_else(pc.is_nan(numbers), None, numbers)
+
+
+def _with_gaps(cells: Any) -> Any:
+    try:
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        plain = pc.ascii_lower(cells)
+        for word, digit in (("false", "0"), ("true", "1")):
+            plain = pc.if_else(pc.equal(plain, word), digit, plain)
+        _require(cells, pc.match_substring_regex(plain, NUMBER), "a number")
+        return plain.cast(pa.float64())
 
 
 def _require(cells: Any, is_valid: Any, expected: str) -> None:

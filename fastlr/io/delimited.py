@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastlr.io.cells import column_key, trimmed
+from fastlr.io.cells import column_key
 from fastlr.io.streams import LARGEST_BLOCK, LINE_LIMIT, whole_lines
 
 SEPARATORS = (b",", b";", b"\t", b"|")
@@ -117,7 +117,11 @@ class Dialect:
         except pa.ArrowInvalid as error:
             raise self._ragged(chunk) or ValueError(f"{self.name}: {error}") from None
         table = _without_blank_rows(table)
-        return pa.table({name: trimmed(table[place]) for name, place in wanted.items()})
+        columns = [table[place] for place in wanted.values()]
+        blanks = {b" ", b"\t", b'"', b"\xc2"} - {self.separator}  # \xc2 begins a no-break space.
+        if any(blank in text for blank in blanks):
+            columns = list(map(pc.utf8_trim_whitespace, columns))
+        return pa.table(columns, list(wanted))
 
     def _unicode(self, chunk: Chunk) -> bytes:
         if chunk.text.isascii():

@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import pyarrow as pa
 
 from fastlr.backends.threads import in_order, thread_count
+from fastlr.data.names import listed
 from fastlr.io import delimited
 from fastlr.io.cells import column_key
 from fastlr.io.streams import (
@@ -25,8 +26,6 @@ from fastlr.io.streams import (
 Choice: TypeAlias = Callable[[list[str]], Collection[str]]
 
 PARQUET_ROWS = 1 << 14
-# How many names an error lists.
-LISTED_NAMES = 30
 
 
 class Part(NamedTuple):
@@ -126,10 +125,9 @@ class TableFile:
             if len(found) > 1:
                 raise ValueError(f"{self.name} has {len(found)} columns named {name!r}")
             if not found:
-                listed = ", ".join(repr(it[:40]) for it in names[:LISTED_NAMES])
-                listed += ", ..." * (len(names) > LISTED_NAMES)
+                others = listed([repr(it[:40]) for it in names])
                 hint = ". If it has no header, name them with --columns" * (not self.typed)
-                raise ValueError(f"{self.name} has no column {name!r}; it has {listed}{hint}")
+                raise ValueError(f"{self.name} has no column {name!r}; it has {others}{hint}")
             places[name] = found[0]
         return places
 
