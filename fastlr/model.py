@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from fastlr import _single, model_file
 from fastlr.atomic import PathLike
+from fastlr.cluster.arrays import as_target, map_rows
 from fastlr.data.dense import DenseMatrix
 from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_lazy, is_sparse
-from fastlr.data.lazy import as_target, map_rows
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
 from fastlr.data.products import direct_product
 from fastlr.encoders.encoding import Encoding

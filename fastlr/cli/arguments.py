@@ -76,7 +76,11 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--l1-ratio", type=_number(float, 0, 1), metavar="R", help="share of L1 (default: 0)")
     add("--cv", type=_number(int, 2), metavar="FOLDS", help="choose C by cross-validation")
     add("--tol", type=_number(float, 0), help="relative gap to the optimum at which to stop")
-    add("--regression", action="store_true", help="fit least squares; -C is 1 / Ridge's alpha")
+    add(
+        "--regression",
+        action="store_true",
+        help="fit least squares: ridge, or with --l1-ratio the lasso",
+    )
     add("--online", action="store_true", help="stream the rows through SGD, in constant memory")
     add("--epochs", type=_number(int, 1), metavar="N", help="passes of --online (default: 1)")
     add("--alpha", type=_number(float, 0), metavar="A", help="penalty of --online (default: 0)")
@@ -147,12 +151,11 @@ def _check_training(options: Options) -> None:
             "--cross takes two or more columns: A,B",
         ),
         (options.multilabel and options.regression, "--multilabel is not for --regression"),
-        (options.summary and options.online, "--summary needs the optimum, so no --online"),
-        (given >= {"C", "cv"}, "--cv chooses C, so give only one of -C and --cv"),
         (
-            options.regression and options.l1_ratio and not options.online,
-            "--regression with --l1-ratio needs --online",
+            options.summary and (options.online or options.l1_ratio),
+            "--summary takes no --online or --l1-ratio: it needs a smooth optimum",
         ),
+        (given >= {"C", "cv"}, "--cv chooses C, so give only one of -C and --cv"),
         (
             options.online and options.l1_ratio and not options.alpha,
             "--online has no penalty by default, so --l1-ratio needs --alpha",

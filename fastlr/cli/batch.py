@@ -1,93 +1,102 @@
 """Load the training files, and fit to the optimum."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import fastlr
+from fastlr import fit as core
 from fastlr.cli import terminal
 from fastlr.cli.arguments import Options
 from fastlr.cli.cluster import read_on_workers
-from fastlr.cli.training_files import TrainingFiles
+from fastlr.families.classes import Logistic
+from fastlr.families.gaussian import Gaussian
 from fastlr.io.streams import on_terminal
 from fastlr.model import estimator_state
 from fastlr.model_file import State
-
-# Ridge's candidates under --cv. They mirror LogisticRegressionCV's values of C.
-ALPHAS = np.logspace(-4, 4, 10).tolist()
+from fastlr.problem.regularisation import Regularisation
 
 
-def fit(files: TrainingFiles, options: Options) -> tuple[State, dict[str, Any]]:
-    """The model file's state, and the results to print."""
-    with read_on_workers(files, options) if options.scheduler else _read(files) as (X, y):
-        if options.cv:
-            state = _cross_validated(X, y, options)
+def fit(files: Any, options: Options) -> tuple[State, dict[str, Any]]:
+    """The model file's state, and the results to print. `summary` is a call that makes one."""
+    with ExitStack() as stack:
+        if options.scheduler:
+            data = core.Data(*stack.enter_context(read_on_workers(files, options)))
         else:
-            state = (_least_squares if options.regression else _logistic)(X, y, options)
-    fitted, settings = state["attributes"], state["settings"]
-    results = {"solver": fitted["solver_"], "gap": fitted["gap_"]}
+            data = core.Data(*files.whole()[:4], files.features)
+            files.require_room()
+        weight = files.rows if data.sample_weight is None else float(data.sample_weight.sum())
+        # Importing scikit-learn takes longer than most fits, so a plain fit does without it.
+        route = _by_estimator if options.cv or options.summary else _directly
+        state, results = route(data, options, weight)
+    fitted = state["attributes"]
+    return state, {"solver": fitted["solver_"], "gap": fitted["gap_"], **results}
+
+
+def _estimator(options: Options, weight: float) -> tuple[str, State]:
+    """The class that means what the options do, and its parameters."""
+    C, ratio = options.C or 1.0, options.l1_ratio or 0.0
+    if not options.regression:
+        return "LogisticRegression", {"C": C, "l1_ratio": ratio}
+    if not ratio:
+        return "Ridge", {"alpha": 1 / C}
+    alpha = {"alpha": 1 / (C * (weight or 1))}
+    return ("Lasso", alpha) if ratio == 1 else ("ElasticNet", {**alpha, "l1_ratio": ratio})
+
+
+def _directly(data: core.Data, options: Options, weight: float) -> tuple[State, dict[str, Any]]:
+    name, settings = _estimator(options, weight)
+    C, ratio = options.C or 1.0, options.l1_ratio or 0.0
+    if options.regression:
+        penalty = Regularisation(2 * ratio / C, 2 * (1 - ratio) / C, 2.0)
+    else:
+        penalty = Regularisation(ratio, 1 - ratio, C) if np.inf > C else Regularisation(0, 0, 1.0)
+    running = core.Options(tol=options.tol, verbose=on_terminal(), n_jobs=options.threads)
+    result = core.fit(data, Gaussian() if options.regression else Logistic(), penalty, running)
+    if result.warning:
+        terminal.warn(result.warning)
+    settings |= {"tol": options.tol, "features": data.features}
+    attributes: State = {"gap_": result.gap, "solver_": result.solver, "history_": result.history}
+    attributes["n_iter_"] = np.array(result.iterations, dtype=np.int32)
+    if name == "Ridge":
+        attributes["rank_"] = result.rank
+    return estimator_state(name, settings, result.model, attributes), {}
+
+
+def _by_estimator(data: core.Data, options: Options, weight: float) -> tuple[State, dict[str, Any]]:
+    name, settings = _estimator(options, weight)
     if options.cv:
-        results["C"] = 1 / settings["alpha"] if options.regression else fitted["C_"]
+        name, ratio = f"{name}CV", settings.get("l1_ratio")
+        settings = {"cv": _folds(options, data.y)}
+        if ratio is not None:
+            settings |= {"l1_ratio": ratio} if options.regression else {"l1_ratios": [ratio]}
+    running = {"n_jobs": options.threads, "verbose": on_terminal()}
+    estimator = getattr(fastlr, name)(
+        **settings, **running, tol=options.tol, features=data.features
+    )
+    rows = {"X": data.X, "y": data.y, "sample_weight": data.sample_weight, "offset": data.offset}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        estimator.fit(**rows)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        terminal.warn(message)
+    results: dict[str, Any] = {}
+    if options.cv:
+        scale = weight if options.l1_ratio else 1
+        results["C"] = 1 / (scale * estimator.alpha_) if options.regression else estimator.C_
+    if options.summary:
+        results["summary"] = partial(estimator.summary, **rows)
+    state = estimator._saved_state()
+    state["settings"] |= {"n_jobs": None, "verbose": 0} | ({"cv": options.cv} if options.cv else {})
     return state, results
 
 
-@contextmanager
-def _read(files: TrainingFiles) -> Iterator[tuple[Any, Any]]:
-    batch = files.whole()
-    files.require_room()
-    yield batch.X, batch.y
+def _folds(options: Options, y: Any) -> Any:
+    """Shuffled, as files are often sorted."""
+    from sklearn.model_selection import KFold, StratifiedKFold
 
-
-def _logistic(X: Any, y: Any, options: Options) -> State:
-    from fastlr.training.logistic import Settings, fit_logistic
-
-    settings = {"C": options.C or 1.0, "l1_ratio": options.l1_ratio or 0.0, "tol": options.tol}
-    running = Settings(**settings, n_jobs=options.threads, verbose=on_terminal())
-    result = fit_logistic(X, y, running)
-    iterations = np.array([len(result.history)], dtype=np.int32)
-    return _state("LogisticRegression", settings, result, n_iter_=iterations)
-
-
-def _least_squares(X: Any, y: Any, options: Options) -> State:
-    from fastlr.training.least_squares import SquaresSettings, fit_least_squares
-
-    settings = {"alpha": 1 / (options.C or 1.0), "tol": options.tol}
-    running = SquaresSettings(**settings, n_jobs=options.threads, verbose=on_terminal())
-    result = fit_least_squares(X, y, running)
-    return _state("Ridge", settings, result, n_iter_=result.iterations, rank_=result.rank)
-
-
-def _state(estimator: str, settings: State, result: Any, **attributes: Any) -> State:
-    if result.warning:
-        terminal.warn(result.warning)
-    attributes |= {"gap_": result.gap, "solver_": result.solver, "history_": result.history}
-    return estimator_state(estimator, settings, result.model, attributes)
-
-
-def _cross_validated(X: Any, y: Any, options: Options) -> State:
-    """Folds are shuffled, as files are often sorted. Only this imports scikit-learn."""
-    from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
-
-    splitter = KFold if options.regression else StratifiedKFold
-    folds = splitter(options.cv, shuffle=True, random_state=0)
-    common = {"tol": options.tol, "n_jobs": options.threads}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        if options.regression:
-            grid, scoring = {"alpha": ALPHAS}, "neg_mean_squared_error"
-            search = GridSearchCV(fastlr.Ridge(**common), grid, scoring=scoring, cv=folds)
-            estimator = search.set_params(error_score="raise").fit(X, y).best_estimator_
-        else:
-            estimator = fastlr.LogisticRegressionCV(
-                cv=folds,
-                l1_ratios=[options.l1_ratio or 0.0],
-                verbose=on_terminal(),
-                **common,
-            ).fit(X, y)
-            estimator.set_params(cv=options.cv, verbose=0)
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        terminal.warn(message)
-    return estimator.set_params(n_jobs=None)._state()
+    splitter = KFold if options.regression or y.ndim == 2 else StratifiedKFold
+    return splitter(options.cv, shuffle=True, random_state=0)

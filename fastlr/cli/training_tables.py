@@ -41,7 +41,7 @@ class TrainingTables(TrainingData):
     def batches(self) -> Iterator[Batch]:
         parts = self._parts()
         first = list(islice(parts, 1))
-        if first and self.features is None:
+        if first and not self.layout.kinds:
             self._settle(first, streaming=True)
             self._describe([it for it, kind in self.layout.kinds.items() if kind == "number"])
         yield from self._converted(chain(first, parts))
@@ -150,10 +150,11 @@ class TrainingTables(TrainingData):
             elif kind == "text":
                 features[name] = Text(hash_bits=bits)
             elif kind == "number":
-                features[name] = Number("mean" if name in with_gaps else "error")
+                features |= {name: Number("mean")} if name in with_gaps else {}
             elif bits or name in self.named["category"]:
                 features[name] = Category(hash_bits=bits)
-        self.features = features | {cross: Category(hash_bits=bits) for cross in self.crosses}
+        features |= {cross: Category(hash_bits=bits) for cross in self.crosses}
+        self.features = features or None
 
     def _review(self, table: Any) -> list[str]:
         """Say what may be a slip in the table. Returns the numeric columns that have gaps."""

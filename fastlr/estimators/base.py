@@ -16,8 +16,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastlr import backends, model_file
 from fastlr.atomic import PathLike
+from fastlr.cluster.arrays import as_target
 from fastlr.data.inputs import is_sparse
-from fastlr.data.lazy import as_target
 from fastlr.data.matrix import FloatArray
 from fastlr.encoders.encoding import Encoding
 from fastlr.estimators.parameters import StrOptions, validate
@@ -165,10 +165,13 @@ class LinearModel(BaseEstimator):
         A parameter that is code, such as a splitter, is kept only as text.
         """
         self._fitted()
+        write_model(path, self._saved_state(), self.load)
+
+    def _saved_state(self) -> State:
         state = self._state()
         for name in self._unsaved:
             state["attributes"].pop(name, None)
-        write_model(path, state, self.load)
+        return state
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
