@@ -42,7 +42,7 @@ def extension(name: str, source: Path, flags: list[str], depends: list[str]) -> 
 
 def variant(translated: Extension, instructions: str) -> Extension:
     """A kernel module's C, under a name of its own for this instruction set."""
-    name, (c_file,) = translated.name, translated.sources
+    name, (c_file,) = translated.name.rpartition(".")[2], translated.sources
     source = GENERATED / f"{name}_{instructions}.c"
     text = f'#define PyInit_{name} PyInit_{source.stem}\n#include "{c_file}"\n'
     typing_step["write"](source, text)
@@ -51,7 +51,10 @@ def variant(translated: Extension, instructions: str) -> Extension:
 
 
 def extensions() -> list[Extension]:
-    kernels = [extension(path.stem, path, [], []) for path in typing_step["generate"](GENERATED)]
+    kernels = [
+        extension(f"fastlr.backends.{path.stem}", path, [], [])
+        for path in typing_step["generate"](GENERATED)
+    ]
     written = [
         extension(f"fastlr._{path.stem}", path, ["-O2", "-ftree-vectorize"], [])
         for path in Path("csrc").glob("*.pyx")

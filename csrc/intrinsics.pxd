@@ -45,6 +45,12 @@ cdef extern from * nogil:
     #else
     #define fastlr_pause()
     #endif
+    static inline void fastlr_add_four(
+        double* t, Py_ssize_t count, double a, const double* p,
+        double b, const double* q, double c, const double* r, double d, const double* s
+    ) {
+        for (Py_ssize_t j = 0; j < count; j++) t[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j];
+    }
     /* BLAS takes Fortran's order, so it is asked for C' = B' A'. */
     #define fastlr_gemm(address, ta, tb, m, n, k, alpha, a, a0, as, b, b0, bs, beta, c, c0, cs) ({ \
         int i_[] = {(int)(n), (int)(m), (int)(k), (int)(bs), (int)(as), (int)(cs)}; \
@@ -112,6 +118,10 @@ cdef extern from * nogil:
         int64_t* array, Py_ssize_t k, int64_t old, int64_t new
     )
     void pause "fastlr_pause"()
+    void add_four "fastlr_add_four"(
+        double* target, Py_ssize_t count, double a, const double* first, double b,
+        const double* second, double c, const double* third, double d, const double* fourth
+    )
     void gemm "fastlr_gemm"(
         Py_ssize_t address, bint transpose_a, bint transpose_b,
         Py_ssize_t m, Py_ssize_t n, Py_ssize_t k, double alpha,

@@ -142,6 +142,42 @@ def _fortran(typing_context: Any, address: Any, real: Any, arguments: Any) -> An
     return types.none(types.intp, real, arguments), emit
 
 
+def _add_lanes(typing_context: Any, target: Any, count: Any, scales: Any, sources: Any) -> Any:
+    """LLVM's own loop takes 16 numbers a turn, after tests for overlap: slow for a few classes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target, count = values[:2]
+        terms = list(zip(*(cgutils.unpack_tuple(builder, v) for v in values[2:]), strict=True))
+
+        def add(start: Any, width: int) -> None:
+            kind, total = ir.VectorType(ir.DoubleType(), width), None
+
+            def place(array: Any) -> Any:
+                return builder.bitcast(builder.gep(array, [start]), kind.as_pointer())
+
+            for scale, source in terms:
+                scaled = kind(None)
+                for lane in range(width):
+                    scaled = builder.insert_element(scaled, scale, _WORD(lane))
+                term = builder.fmul(
+                    scaled, builder.load(place(source), align=8), flags=["contract"]
+                )
+                total = builder.fadd(total, term, flags=["contract"]) if total else term
+            total = builder.fadd(builder.load(place(target), align=8), total)
+            builder.store(total, place(target), align=8)
+
+        def whole(width: int) -> Any:
+            return builder.and_(count, count.type(-width))
+
+        with cgutils.for_range_slice(builder, count.type(0), whole(4), count.type(4)) as (start, _):
+            add(start, 4)
+        for width in (2, 1):
+            with builder.if_then(builder.icmp_signed("!=", whole(width), whole(2 * width))):
+                add(whole(2 * width), width)
+
+    return types.none(target, types.intp, scales, sources), emit
+
+
 def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.fma(*values)
@@ -153,6 +189,7 @@ fused = intrinsic(_fused)
 read_slots = intrinsic(_read_slots)
 write_slots = intrinsic(_write_slots)
 fortran = intrinsic(_fortran)
+add_lanes = intrinsic(_add_lanes)
 data = intrinsic(_data)
 acquire = intrinsic(_acquire)
 release = intrinsic(_release)
@@ -206,6 +243,11 @@ _IMPLEMENTATIONS: dict[Any, Any] = {
     intrinsics.fetch_add: lambda array, k, x: lambda array, k, x: add(offset(array, k), x),
     intrinsics.compare_exchange: lambda array, k, old, new: (
         lambda array, k, old, new: exchange(offset(array, k), old, new)
+    ),
+    intrinsics.add_four: lambda target, count, a, p, b, q, c, r, d, s: (
+        lambda target, count, a, p, b, q, c, r, d, s: add_lanes(
+            target, count, (a, b, c, d), (p, q, r, s)
+        )
     ),
     intrinsics.gemm: lambda *arguments: _gemm,
     intrinsics.pause: lambda: lambda: spin(),

@@ -116,6 +116,23 @@ def four_dots(
     sums[0], sums[step], sums[2 * step], sums[3 * step] = a, b, c, d
 
 
+def add_four(
+    target: Vector,
+    count: int,
+    a: float,
+    first: Reals,
+    b: float,
+    second: Reals,
+    c: float,
+    third: Reals,
+    d: float,
+    fourth: Reals,
+) -> None:
+    """Add multiples of four vectors to one that overlaps none of them. It suits short ones."""
+    for j in range(count):
+        target[j] += a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
+
+
 def gemm(
     address: int,
     transpose_a: bool,

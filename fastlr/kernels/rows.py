@@ -1,6 +1,6 @@
 """Sparse algebra on one row: against a vector, and against a (features, outputs) block."""
 
-from fastlr.kernels.intrinsics import at, index, prefetch, value_at
+from fastlr.kernels.intrinsics import add_four, at, index, prefetch, value_at
 from fastlr.kernels.types import Csr, Indices, Ints, Reals, Values, Vector
 
 # How many rows ahead a shuffled pass loads: far enough to hide memory's latency, near enough
@@ -58,8 +58,7 @@ def block_dot(
         b, second = value_at(values, k + 1), at(weights, index(columns[k + 1]) * outputs)
         c, third = value_at(values, k + 2), at(weights, index(columns[k + 2]) * outputs)
         d, fourth = value_at(values, k + 3), at(weights, index(columns[k + 3]) * outputs)
-        for j in range(outputs):
-            scores[j] += a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
+        add_four(scores, outputs, a, first, b, second, c, third, d, fourth)
         k += 4
     while k < stop:
         add_scaled(scores, value_at(values, k), at(weights, index(columns[k]) * outputs), outputs)
