@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fastlr.encoders.descriptions import Category as Category
     from fastlr.encoders.descriptions import Number as Number
     from fastlr.encoders.descriptions import Text as Text
+    from fastlr.estimators.encoder import Encoder as Encoder
     from fastlr.estimators.lasso import ElasticNet as ElasticNet
     from fastlr.estimators.lasso import Lasso as Lasso
     from fastlr.estimators.least_squares import LinearRegression as LinearRegression
@@ -48,6 +49,7 @@ _MODULES = {
     "model": "Model load",
     "encoders.descriptions": "Text Category Number",
     "io": "load_svmlight iter_svmlight dump_svmlight",
+    "estimators.encoder": "Encoder",
     "estimators.sgd": "SGDClassifier SGDRegressor",
     "estimators.logistic": "LogisticRegression",
     "estimators.logistic_cv": "LogisticRegressionCV",

@@ -1,57 +1,73 @@
-"""How the columns of a data frame become the columns of a matrix."""
+"""How raw cells become the columns of a matrix: what a model keeps of `features`."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from decimal import Decimal
-from enum import Enum
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
-from itertools import accumulate
-from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-# None is the level of a missing value.
-Level: TypeAlias = str | float | None
-# What a cell of a numeric column may be. The commonest come first, for speed.
-NUMBER_TYPES = (float, int, Real, Decimal, np.bool_)
+from fastlr._encoding import RowScan
+from fastlr.data.matrix import IntArray
+from fastlr.encoders.category import CategoryField
+from fastlr.encoders.fields import Field, Key
+from fastlr.encoders.layout import Layout, Part, read_columns, state_of
+from fastlr.encoders.levels import BOOL_STYLE, INT_STYLE, MISSING_KIND, NUMBER_KIND, Name, as_name
+from fastlr.encoders.text import TextField
+
+Result = TypeVar("Result")
 # How many names an error lists.
 LISTED_NAMES = 20
+LEVEL_KINDS = {
+    NUMBER_KIND | styles * BOOL_STYLE: "code"
+    if styles * BOOL_STYLE == INT_STYLE
+    else "numeric_category"
+    for styles in range(8)
+}
 
 
-@dataclass(frozen=True)
 class Encoding:
-    """A numeric column keeps one matrix column; a categorical one gets one for each level.
+    """A layout as it was at one moment. It never changes, even if the layout grows.
 
     Attributes
     ----------
-    columns : tuple
-        The frame's column names.
-    levels : tuple
-        For each column, its levels in matrix order; or None if it holds numbers.
-    reference : bool
-        Whether each categorical column's first level is left empty in the matrix, so that its
-        coefficient stays 0.
+    width : int
+        The columns of the matrix.
+    is_lone : bool
+        Whether X is one column with no name, such as a list of texts.
     """
 
-    columns: tuple[Level, ...]
-    levels: tuple[tuple[Level, ...] | None, ...]
-    reference: bool = False
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.width, self._count = layout, layout.width, len(layout.parts)
+        self.is_lone = None in layout.parts
+
+    @classmethod
+    def of_numbers(cls, names: Iterable[Any]) -> Self:
+        names = list(names)
+        numbers = {"kind": "numbers", "keys": names, "start": 0}
+        return cls.from_state({"parts": [numbers], "width": len(names), "open": False})
 
     @cached_property
-    def starts(self) -> list[int]:
-        """Each column's first matrix column, and then the width of the matrix."""
-        return [0, *accumulate(1 if levels is None else len(levels) for levels in self.levels)]
+    def parts(self) -> list[tuple[Key, Part]]:
+        return self.layout.prefix(self._count)
 
-    @property
-    def width(self) -> int:
-        return self.starts[-1]
+    @cached_property
+    def _fields(self) -> dict[Key, Field]:
+        return {key: part for key, part in self.parts if isinstance(part, Field)}
+
+    @cached_property
+    def columns(self) -> tuple[Name, ...]:
+        """The names of X's columns, dropped ones too."""
+        return tuple(key for key, _ in self.parts if not isinstance(key, tuple))
+
+    @cached_property
+    def needed(self) -> list[Name]:
+        return read_columns(self.parts)
 
     @cached_property
     def has_categories(self) -> bool:
-        return any(levels is not None for levels in self.levels)
+        """Whether it does more than take each column as a number."""
+        return self.width != len(self.parts) or bool(self._fields)
 
     @cached_property
     def is_named(self) -> bool:
@@ -63,132 +79,130 @@ class Encoding:
         return np.array(self.columns, dtype=object) if self.is_named else None
 
     @property
+    def spans(self) -> dict[Key, IntArray]:
+        """The matrix columns that each column or cross makes."""
+        return {
+            key: part.columns(self.width) if isinstance(part, Field) else np.array([part])
+            for key, part in self.parts
+            if part is not None
+        }
+
+    @property
+    def categories(self) -> dict[Key, IntArray]:
+        """The `spans` of named levels, of which each row has exactly one."""
+        return {
+            key: field.columns(self.width)
+            for key, field in self._fields.items()
+            if isinstance(field, CategoryField) and not (field.has_lists or field.hash_bits)
+        }
+
+    @property
+    def kinds(self) -> dict[Name, str]:
+        """What each column that is read held, so that a file's cells can be read to match.
+
+        "number", "text", or for levels: "code" if they were integers, "numeric_category" if they
+        were other numbers, and else "category".
+        """
+        kinds = {}
+        # A column's own part has the last word.
+        for key, part in sorted(self.parts, key=lambda it: not isinstance(it[0], tuple)):
+            if isinstance(part, CategoryField):
+                for name, held in zip(part.members, part.kinds, strict=True):
+                    kinds[name] = LEVEL_KINDS.get(held & ~MISSING_KIND, "category")
+            elif part is not None and not isinstance(key, tuple):
+                kinds[key] = "text" if isinstance(part, TextField) else "number"
+        return kinds
+
+    @property
     def names(self) -> list[str]:
-        """A name for each matrix column: `age`, `job=clerk`, `job=<missing>`."""
-        names = []
-        for column, levels in zip(self.columns, self.levels, strict=True):
-            if levels is None:
-                names.append(str(column))
-            else:
-                names += [f"{column}={'<missing>' if it is None else it}" for it in levels]
-        return names
+        """A name for each matrix column: `age`, `job=clerk`, `job=<missing>`, `ad=7:site=x`."""
+        names = np.empty(self.width, dtype=object)
+        for key, part in self.parts:
+            if isinstance(part, Field):
+                names[part.columns(self.width)] = np.array(part.names(self.width), dtype=object)
+            elif part is not None:
+                names[part] = "x" if key is None else str(key)
+        return names.tolist()
 
     @property
     def is_reference(self) -> NDArray[np.bool_]:
-        """Which matrix columns are reference levels."""
+        """Which matrix columns are reference levels, and so are always empty."""
         mask = np.zeros(self.width, dtype=bool)
-        firsts = [start for start, levels in zip(self.starts, self.levels, strict=False) if levels]
-        mask[firsts] = self.reference
+        mask[[it.reference for it in self._fields.values() if it.reference >= 0]] = True
         return mask
 
-    @classmethod
-    def of_numbers(cls, names: Iterable[Level]) -> Self:
-        names = tuple(names)
-        return cls(names, (None,) * len(names))
-
-    @property
-    def spans(self) -> dict[Any, NDArray[np.int64]]:
-        """The matrix columns that each column makes."""
-        return {it: np.arange(*self.starts[k : k + 2]) for k, it in enumerate(self.columns)}
-
-    def positions_of(self, earlier: "Encoding") -> NDArray[np.int64]:
+    def positions_of(self, earlier: "Encoding") -> IntArray:
         """For each matrix column of an earlier encoding, its column here or -1."""
-        places = {name: k for k, name in enumerate(self.names)}
-        return np.array([places.get(name, -1) for name in earlier.names], dtype=np.int64)
+        positions, own = np.full(earlier.width, -1, dtype=np.int64), dict(self.parts)
+        for key, theirs in earlier.parts:
+            ours = own.get(key)
+            if isinstance(ours, Field) and isinstance(theirs, type(ours)):
+                found = ours.positions_of(theirs, earlier.width, self.width)
+                positions[theirs.columns(earlier.width)] = found
+            elif isinstance(ours, int) and isinstance(theirs, int):
+                positions[theirs] = ours
+        return positions
 
-    @cached_property
-    def _places(self) -> list[dict[Level, int]]:
-        return [
-            {level: start + k for k, level in enumerate(levels or ()) if k >= self.reference}
-            for start, levels in zip(self.starts, self.levels, strict=False)
-        ]
-
-    @cached_property
-    def _is_text(self) -> list[set[bool]]:
-        return [
-            {isinstance(it, str) for it in each or () if it is not None} for each in self.levels
-        ]
-
-    def place(self, position: int, level: Level) -> int:
-        """The matrix column of a level of the column at `position`; -1 if it adds nothing."""
-        place = self._places[position].get(level, -1)
-        # The number 7 is not the level "7"; calling it unseen would drop the column silently.
-        if place < 0 and level is not None:
-            is_text = isinstance(level, str)
-            if self._is_text[position] == {not is_text}:
-                raise ValueError(
-                    f"column {self.columns[position]!r} of X holds {level!r}, but its levels were "
-                    f"{'numbers' if is_text else 'strings'} in fit; convert it to match"
-                )
-        return place
-
-    def goes_by_position(self, given: Collection[Level]) -> bool:
+    def goes_by_position(self, given: Collection[Name]) -> bool:
         """Whether to take a frame of numbers as an array: other names, and one side has none."""
-        if self.has_categories or set(given) == set(self.columns):
+        if self.has_categories or all(name in given for name in self.columns):
             return False
         return not all(any(isinstance(it, str) for it in side) for side in (given, self.columns))
 
-    def require_columns(self, given: Iterable[Level]) -> None:
-        """The same names in any order. The wording is scikit-learn's."""
-        found, expected = set(given), set(self.columns)
-        if found == expected:
+    def require_columns(self, given: Collection[Name]) -> None:
+        """Every column that is read, in any order. The wording is scikit-learn's."""
+        if not (missing := [name for name in self.needed if name not in given]):
             return
         lines = ["The feature names should match those that were passed during fit."]
         for heading, names in (
-            ("unseen at fit time", found - expected),
-            ("seen at fit time, yet now missing", expected - found),
+            ("unseen at fit time", set(given) - {*self.columns}),
+            ("seen at fit time, yet now missing", missing),
         ):
             if names:
-                listed = sorted(map(str, names))
+                listed = sorted(it if it.isprintable() else repr(it) for it in map(str, names))
                 listed[LISTED_NAMES:] = ["..."] * (len(listed) > LISTED_NAMES)
                 lines += [f"Feature names {heading}:", *(f"- {name}" for name in listed)]
         raise ValueError("\n".join(lines) + "\n")
 
-    def names_cells(self, x: Any) -> bool:
-        """Whether x is a row like a dict or a pandas Series, keyed by column and not by feature."""
-        keys = x.keys() if hasattr(x, "keys") else ()
-        if self.is_named and not isinstance(first := next(iter(keys), None), tuple):
-            return isinstance(first, str)
-        return len(keys) == len(self.columns) and {*map(as_level, keys)} == {*self.columns}
+    def is_raw(self, x: Any) -> bool:
+        """Whether one row holds cells, as a text or by column, and not features by number."""
+        if self.is_lone:
+            is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "biuf"
+            return not (is_numbers or hasattr(x, "items") or hasattr(x, "nnz"))
+        keys = x.keys() if hasattr(x, "keys") else None
+        if keys is None or not len(keys):
+            return keys is not None and (self.layout.is_open or self.has_categories)
+        if isinstance(next(iter(keys)), str):
+            return True
+        names = {*map(as_name, keys)}
+        if self.is_named:
+            return any(it in self.layout.parts or isinstance(it, str) for it in names) and not (
+                hasattr(x, "nnz")
+            )
+        return self.layout.is_open or names >= {*self.needed}
 
-    def row(self, cells: Mapping[Any, Any]) -> dict[int, float]:
-        """One row given as {column name: cell}, as {matrix column: value}."""
-        cells = {as_level(name): cell for name, cell in cells.items()}
-        self.require_columns(cells)
-        row = {}
-        for position, column in enumerate(self.columns):
-            cell = cells[column]
-            if self.levels[position] is not None:
-                row[self.place(position, as_level(cell))] = 1.0
-            elif isinstance(cell, NUMBER_TYPES) and math.isfinite(cell):
-                row[self.starts[position]] = float(cell)
-            else:
-                raise ValueError(f"column {column!r} is {cell!r}; give a finite number")
-        row.pop(-1, None)
-        return row
+    def row(self, cells: Any) -> dict[int, float]:
+        """One raw row as {matrix column: value}."""
+        return RowScan(self.layout, self.width, False).one(cells)
+
+    def grown(self, grow: Callable[[Layout], Result]) -> tuple[Result, "Encoding"]:
+        """Let `grow` add to the layout; or to a copy, if it is closed or has grown since."""
+        with (layout := self.layout).lock:
+            if layout.is_open and self._is_current():
+                return grow(layout), self if self._is_current() else Encoding(layout)
+        return Encoding.from_state(self.state() | {"open": True}).grown(grow)
+
+    def _is_current(self) -> bool:
+        return self.layout.width == self.width and len(self.layout.parts) == self._count
 
     def state(self) -> dict[str, Any]:
-        """The encoding as plain values."""
-        levels = [None if each is None else list(each) for each in self.levels]
-        return {"columns": list(self.columns), "levels": levels, "reference": self.reference}
+        """The encoding as plain values and arrays."""
+        parts = state_of(self.parts, self.width)
+        return {"parts": parts, "width": self.width, "open": self.layout.is_open}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        columns = tuple(map(as_level, state["columns"]))
-        levels = tuple(None if it is None else tuple(map(as_level, it)) for it in state["levels"])
-        if not len(levels) == len(columns) == len(set(columns)):
-            raise ValueError("the frame's columns and levels do not match")
-        return cls(columns, levels, bool(state["reference"]))
+        return cls(Layout.from_state(state, bool(state.get("open"))))
 
-
-def as_level(value: Any) -> Level:
-    """A value that a model file can hold. Intervals, dates and the like go by their text."""
-    if value is None or type(value) in (str, int, float, bool):
-        return value if value == value else None
-    if isinstance(value, np.floating):
-        return as_level(float(value))
-    if isinstance(value, np.integer | np.bool_ | np.str_):
-        return as_level(value.item())
-    if isinstance(value, Enum) and isinstance(value, str | int):
-        return as_level(value.value)
-    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoding.from_state, (self.state(),)

@@ -1,140 +1,156 @@
-"""pandas and Polars frames as matrices, with their categories one-hot encoded."""
+"""Data frames as tables: pandas through its own arrays, and others through Arrow and Narwhals."""
 
-from collections import ChainMap
-from dataclasses import replace
-from typing import Any, TypeAlias
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
 
-from fastlr.backends import load_backend
-from fastlr.backends.threads import run_parts, thread_count
-from fastlr.data.inputs import as_matrix
-from fastlr.data.matrix import SLICE_WORK, THREAD_WORK, Matrix, not_finite
-from fastlr.data.sparse import ONES, SparseMatrix
-from fastlr.encoders import columns
-from fastlr.encoders.encoding import Encoding, Level, as_level
-from fastlr.kernels import tables
-
-Frame: TypeAlias = nw.DataFrame[Any]
-# The categorical columns by position: each row's code, and each code's level.
-Coded: TypeAlias = dict[int, tuple[NDArray[Any], list[Level]]]
-# Finding one cell's level, in multiply-adds. It is understated, as part of it holds the GIL.
-HASH_WORK = 4
+from fastlr._encoding import ArrowData, Cells
+from fastlr.data.matrix import FloatArray
+from fastlr.encoders.levels import Name
+from fastlr.encoders.tables import Table, add_array, named_places, unusable
 
 
-class Table:
-    """A frame to be made into a checked Matrix."""
+def is_frame(X: Any) -> bool:
+    """Whether X is a data frame or a proxy for one, asked without importing any library of them."""
+    return hasattr(X.__class__, "columns")
 
-    def __init__(self, X: Any, backend: str | None, n_jobs: int | None) -> None:
-        frame = nw.from_native(X)
-        if not isinstance(frame, nw.DataFrame):
-            raise TypeError(
-                f"X is a lazy {type(X).__name__}; collect or compute it first, or to fit on a "
-                "cluster pass X.to_dask_array()"
-            )
-        self.frame: Frame = frame
-        self.backend, self.n_jobs = backend, n_jobs
-        # A pandas frame of plain numbers skips the schema, which takes microseconds a column.
-        self.dtypes = set(X.dtypes) if frame.implementation.is_pandas() else {None}
-        self.is_plain = all(isinstance(it, np.dtype) and it.kind in "biuf" for it in self.dtypes)
 
-    def learn(self, reference: bool, declared: bool) -> tuple[Matrix, Encoding]:
-        """The matrix, and the encoding that gave it."""
-        names, schema = self.frame.columns, {} if self.is_plain else self.frame.schema
-        others = {
-            position: self.frame.get_column(name)
-            for position, (name, dtype) in enumerate(schema.items())
-            if not columns.holds_numbers(dtype)
-        }
-        coded = self._coded({k: it for k, it in others.items() if columns.holds_categories(it)})
-        levels = [
-            _levels(others[k], *coded[k], declared) if k in coded else None
-            for k in range(len(names))
-        ]
-        encoding = Encoding(tuple(map(as_level, names)), tuple(levels), reference and bool(coded))
-        return self._sparse(names, encoding, coded) if coded else self.numeric(names), encoding
+def is_pandas(X: Any, *kinds: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and any(isinstance(X, getattr(pandas, kind)) for kind in kinds)
 
-    def encode(self, encoding: Encoding | None) -> Matrix:
-        """The matrix under an encoding from earlier."""
-        given = {as_level(name): name for name in self.frame.columns}
-        if encoding is None or encoding.goes_by_position(given):
-            return self.numeric(self.frame.columns)
-        encoding.require_columns(given)
-        names = [given[name] for name in encoding.columns]
-        positions = [k for k, levels in enumerate(encoding.levels) if levels is not None]
-        coded = self._coded({k: self.frame.get_column(names[k]) for k in positions})
-        return self._sparse(names, encoding, coded) if coded else self.numeric(names)
 
-    def numeric(self, names: list[str]) -> Matrix:
-        """These columns, all of them numbers, in the frame's own memory if that is one array."""
-        native, in_order = self.frame.to_native(), names == self.frame.columns
-        if self.is_plain:
-            dtype = None if len(self.dtypes) == 1 else np.float64
-            X = (native if in_order else native[names]).to_numpy(dtype)
-        elif {getattr(it, "fill_value", None) for it in self.dtypes} == {0}:
-            X = native[names].sparse.to_coo()
-        elif in_order and set(self.frame.schema.values()) in ({nw.Float64()}, {nw.Float32()}):
-            X = self.frame.to_numpy()
+def frame_table(X: Any) -> Table:
+    if type(X).__module__.startswith("narwhals"):
+        X = X.to_native()
+    return PandasTable(X) if is_pandas(X, "DataFrame") else ArrowTable(X)
+
+
+class PandasTable(Table):
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.rows, self.labels = frame, len(frame), frame.columns.tolist()
+        self.places, self.pandas = named_places(self.labels), sys.modules["pandas"]
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        return self.frame.dtypes.tolist()
+
+    def _series(self, name: Name) -> Any:
+        if type(label := self.labels[self.places[name]]) is str:
+            return self.frame[label]
+        return self.frame.iloc[:, self.places[name]]
+
+    def objects(self, name: Name) -> Sequence[Any]:
+        return self._series(name).tolist()
+
+    def holds_numbers(self, name: Name) -> bool:
+        dtype = self.dtypes[self.places[name]]
+        if dtype.kind in "biuf":
+            return True
+        if dtype.kind in "mMc":
+            raise unusable(name, f"the type {dtype}")
+        is_text = isinstance(dtype, self.pandas.StringDtype) or dtype.kind == "U"
+        return not is_text and self.listed(name) is None and super().holds_numbers(name)
+
+    def listed(self, name: Name) -> Sequence[Any] | None:
+        dtype = self.dtypes[self.places[name]]
+        return dtype.categories.tolist() if dtype.name == "category" else None
+
+    def numbers(self, name: Name) -> FloatArray:
+        if (series := self._series(name)).dtype.kind not in "biuf":
+            return super().numbers(name)
+        if isinstance(series.dtype, np.dtype):
+            return np.array(series.values, dtype=np.float64)
+        return np.array(series.to_numpy(np.float64, na_value=np.nan))
+
+    def array(self, names: list[Name]) -> Any:
+        places = [self.places[name] for name in names]
+        frame = self.frame if places == [*range(len(self.labels))] else self.frame.iloc[:, places]
+        dtypes = {self.dtypes[place] for place in places}
+        if all(isinstance(it, np.dtype) and it.kind in "biuf" for it in dtypes):
+            return frame.to_numpy(None if len(dtypes) == 1 else np.float64)
+        # pandas 3 fills a frame from SciPy with NaN, which scikit-learn takes as 0 too.
+        fills = [getattr(it, "fill_value", None) for it in dtypes]
+        if all(fill == 0 or fill != fill for fill in fills):
+            return frame.sparse.to_coo()
+        return super().array(names)
+
+    def fill(self, cells: Cells, name: Name) -> None:
+        values = self._series(name).values
+        is_arrow = isinstance(values, self.pandas.arrays.ArrowExtensionArray)
+        if is_arrow and ArrowData(values.__arrow_array__()).add_to(cells):
+            return
+        if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+            add_array(cells, values)
+        elif values.dtype.name == "category" or values.dtype.kind in "mM":
+            # Each distinct value is made an object, and converted, only once.
+            codes, distinct = self._series(name).factorize()
+            objects = np.fromiter([*distinct.tolist(), None], object, len(distinct) + 1)
+            cells.add_objects(objects[codes].tolist())
         else:
-            X = self._numbers(names).T
-        matrix = as_matrix(X, self.backend, self.n_jobs)
-        try:
-            return matrix.checked()
-        except ValueError:
-            for name in names:
-                self._numbers([name])
-            raise
-
-    def _coded(self, chosen: dict[int, columns.Column]) -> Coded:
-        """Arrow and Polars hash strings without the GIL, so threads share the columns."""
-        work = HASH_WORK * len(self.frame) * len(chosen)
-        threads = max(1, min(thread_count(self.n_jobs), len(chosen), work // THREAD_WORK))
-        parts = run_parts(
-            lambda share: {k: columns.categories(chosen[k]) for k in share},
-            [list(chosen)[first::threads] for first in range(threads)],
-        )
-        return dict(sorted(ChainMap(*parts).items()))
-
-    def _numbers(self, names: list[str]) -> NDArray[np.float64]:
-        """A row for each of these columns."""
-        block = np.empty((len(names), len(self.frame)))
-        for name, cells in zip(names, block, strict=True):
-            cells[:] = columns.numbers(self.frame.get_column(name))
-            if not np.isfinite(cells).all():
-                row = int(np.argmin(np.isfinite(cells)))
-                raise not_finite(cells[row], row, repr(name))
-        return block
-
-    def _sparse(self, names: list[str], encoding: Encoding, coded: Coded) -> Matrix:
-        rows, count = len(self.frame), len(names)
-        numbers = self._numbers([name for k, name in enumerate(names) if k not in coded])
-        codes = np.empty((len(coded), rows), dtype=np.int32)
-        for target, (position, (own, levels)) in zip(codes, coded.items(), strict=True):
-            table = np.array([encoding.place(position, level) for level in levels], dtype=np.int32)
-            table.take(own, out=target, mode="wrap")
-        places = np.array(encoding.starts[:-1], dtype=np.int64)
-        places[list(coded)] = -1
-        # One allocation, which NumPy will sooner put on huge pages: faults cost more than the copy.
-        room = np.empty(3 * rows * count, dtype=np.int32)
-        values, indices = room[: 2 * rows * count].view(np.float64), room[2 * rows * count :]
-        starts = np.zeros(rows + 1, dtype=np.int64)
-        backend, step = load_backend(self.backend), 1 + SLICE_WORK // count
-        for first in range(0, rows, step):
-            span = rows, first, min(first + step, rows)
-            backend(tables.spread)(numbers, codes, places, count, *span, values, indices, starts)
-        arrays = values[: starts[-1]], indices[: starts[-1]], starts
-        matrix = SparseMatrix((rows, encoding.width), backend, thread_count(self.n_jobs), *arrays)
-        return matrix if len(numbers) else replace(matrix, values=ONES)
+            cells.add_objects(np.asarray(values, dtype=object).tolist())
 
 
-def _levels(
-    column: columns.Column, codes: NDArray[Any], found: list[Level], declared: bool
-) -> tuple[Level, ...]:
-    """The levels in the order of the column's type, or else sorted; a missing value is last."""
-    present = set(found[:-1])
-    listed = [level for level in columns.declared_levels(column) if declared or level in present]
-    others = sorted(present - {*listed, None}, key=lambda level: (isinstance(level, str), level))
-    missing = None in present or codes.min(initial=0) < 0
-    return (*dict.fromkeys(listed), *others, *[None] * int(missing))
+class ArrowTable(Table):
+    def __init__(self, X: Any) -> None:
+        import narwhals.stable.v2 as nw
+
+        frame = nw.from_native(X, pass_through=True)
+        if type(X).__name__ == "RecordBatch":
+            frame = nw.from_native(sys.modules["pyarrow"].table(X))
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError(
+                f"X is a lazy {type(X).__name__}; collect or compute it first"
+                + ", or to fit on a cluster pass X.to_dask_array()" * hasattr(X, "to_dask_array")
+            )
+        if not isinstance(frame, nw.DataFrame):
+            raise TypeError(f"X is a {type(X).__name__}; convert it to pandas, Polars or Arrow")
+        self.nw, self.frame, self.rows, self.labels = nw, frame, len(frame), frame.columns
+        self.places = named_places(self.labels)
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        return self.frame.schema.dtypes()
+
+    @cached_property
+    def arrow(self) -> ArrowData:
+        native = self.frame.to_native()
+        return ArrowData(native if hasattr(native, "__arrow_c_stream__") else self.frame)
+
+    def _series(self, name: Name) -> Any:
+        return self.frame.get_column(self.labels[self.places[name]])
+
+    def objects(self, name: Name) -> Sequence[Any]:
+        return self._series(name).to_list()
+
+    def holds_numbers(self, name: Name) -> bool:
+        dtype, nw = self.dtypes[self.places[name]], self.nw
+        if dtype.is_temporal() or dtype.is_nested():
+            raise unusable(name, f"the type {dtype}")
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            return False
+        return dtype.is_numeric() or dtype == nw.Boolean or super().holds_numbers(name)
+
+    def listed(self, name: Name) -> Sequence[Any] | None:
+        dtype = self.dtypes[self.places[name]]
+        if isinstance(dtype, self.nw.Enum):
+            return dtype.categories
+        return () if dtype == self.nw.Categorical else None
+
+    def numbers(self, name: Name) -> FloatArray:
+        series = self._series(name)
+        if series.dtype.is_numeric() or series.dtype == self.nw.Boolean:
+            return np.array(series.to_numpy(), dtype=np.float64)
+        return super().numbers(name)
+
+    def array(self, names: list[Name]) -> Any:
+        if names == self.labels and set(self.dtypes) in ({self.nw.Float64()}, {self.nw.Float32()}):
+            return self.frame.to_numpy()
+        return super().array(names)
+
+    def fill(self, cells: Cells, name: Name) -> None:
+        if not self.arrow.add_to(cells, self.places[name]):
+            super().fill(cells, name)

@@ -1,9 +1,11 @@
 from decimal import Decimal
 from enum import Enum, IntEnum
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.preprocessing import OneHotEncoder
@@ -30,7 +32,11 @@ LIBRARIES = {
     "pandas": pd.DataFrame,
     "objects": lambda cells: pd.DataFrame(cells, dtype=object),
     "nullable": lambda cells: pd.DataFrame(cells).convert_dtypes(),
+    "pandas on arrow": lambda cells: pa.table(cells).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": pl.DataFrame,
+    "arrow": pa.table,
+    "arrow batch": pa.record_batch,
+    "narwhals": lambda cells: nw.from_native(pl.DataFrame(cells)),
 }
 
 
@@ -78,9 +84,9 @@ def test_reference_levels_keep_their_place_and_are_empty(frame):
 )
 def test_declared_levels_keep_their_order(X):
     matrix, encoding = training_matrix(X)
-    assert encoding.levels == (("S", "L", None),)
+    assert encoding.names == ["size=S", "size=L", "size=<missing>"]
     np.testing.assert_array_equal(dense(matrix), np.eye(3)[[1, 0, 2]])
-    assert training_matrix(X, declared=True)[1].levels == (("XS", "S", "L", None),)
+    assert training_matrix(X, declared=True)[1].names == ["size=XS", *encoding.names]
 
 
 def test_categories_need_not_be_strings():
@@ -129,9 +135,43 @@ def test_a_cell_counts_as_the_plain_value_that_it_equals():
     assert model.predict_one(cells) == model.predict(ENCODED[:1].tolist())
 
 
-def test_a_sparse_frame_stays_sparse():
-    matrix, _ = training_matrix(pd.DataFrame.sparse.from_spmatrix(sp.eye(50, dtype=int)))
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_sparse_frame_stays_sparse(dtype):
+    matrix, _ = training_matrix(pd.DataFrame.sparse.from_spmatrix(sp.eye(50, dtype=dtype)))
     assert matrix.entries == 50
+
+
+def test_a_proxy_for_a_frame_keeps_its_names():
+    X = pytest.importorskip("formulaic").model_matrix("age + town", pd.DataFrame(PEOPLE))
+    assert training_matrix(X)[1].names == ["Intercept", "age", "town[T.b]", "town[T.c]"]
+
+
+def test_columns_may_be_named_true_and_false():
+    X = pd.get_dummies(pd.Series([True, False, True]))
+    matrix, encoding = training_matrix(X)
+    assert encoding.names == ["False", "True"]
+    np.testing.assert_array_equal(dense(encoded_matrix(X.iloc[:, ::-1], encoding)), dense(matrix))
+
+
+def test_extra_columns_are_ignored(frame):
+    X = frame(PEOPLE | {"note": [b"\0", None, b"", b""]})
+    np.testing.assert_array_equal(people_model().predict(X), people_model().predict(ENCODED))
+
+
+def test_a_slice_of_arrow_is_read_from_its_offset():
+    X = pa.record_batch({"a": pa.array(["x", None, "y"]).dictionary_encode(), "b": list("pqr")})
+    assert training_matrix(X[1:])[1].names == ["a=y", "a=<missing>", "b=q", "b=r"]
+
+
+def test_polars_objects_are_read_as_objects():
+    X = pl.DataFrame({"a": pl.Series(["x", "y"], dtype=pl.Object), "b": ["p", "q"]})
+    assert training_matrix(X)[1].names == ["a=x", "a=y", "b=p", "b=q"]
+
+
+def test_with_reference_levels_an_unseen_one_is_refused(frame):
+    _, encoding = training_matrix(frame(PEOPLE), reference=True)
+    with pytest.raises(ValueError, match="column 'town' of X has the level 'A' in row 2"):
+        encoded_matrix(frame(PEOPLE | {"town": list("baAc")}), encoding)
 
 
 @pytest.mark.parametrize("names", [list(PEOPLE), ["age", "rich"]])

@@ -1,0 +1,274 @@
+# From keys to matrix columns: a hash table with linear probing, or a hash alone.
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_rwlock_t:
+        pass
+    int pthread_rwlock_init(pthread_rwlock_t*, void*)
+    int pthread_rwlock_destroy(pthread_rwlock_t*)
+    int pthread_rwlock_rdlock(pthread_rwlock_t*)
+    int pthread_rwlock_wrlock(pthread_rwlock_t*)
+    int pthread_rwlock_unlock(pthread_rwlock_t*)
+
+cdef enum:
+    # Keys are looked up this many at a time, so that their cache misses overlap.
+    BATCH = 128
+    # A key up to this long lies whole in its slot.
+    SHORT_KEY = 11
+    LONG_MARK = 0x7F << 24
+
+# Saved models depend on these, which are digits of pi. Tables use secret ones, so that no text
+# can be made to collide in them; nothing that they give out depends on which.
+cdef uint64_t[3] FIXED_SEEDS = [0x243F6A8885A308D3ULL, 0x13198A2E03707344ULL, 0xA4093822299F31D1ULL]
+cdef uint64_t[3] SECRET_SEEDS
+memcpy(SECRET_SEEDS, <const char*>(_secret := os.urandom(24)), 24)
+
+# LOW_BYTES[n] keeps the first n bytes of a word.
+cdef uint64_t[9] LOW_BYTES = [
+    0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFFULL, 0xFFFFFFFFFFULL, 0xFFFFFFFFFFFFULL,
+    0xFFFFFFFFFFFFFFULL, 0xFFFFFFFFFFFFFFFFULL,
+]
+
+
+cdef struct Batch:
+    Py_ssize_t count
+    Py_ssize_t offset[BATCH]  # In some padded buffer.
+    Py_ssize_t size[BATCH]
+    int32_t column[BATCH]
+
+
+# A short key is its first 8 bytes in `head`, and the next 3 and its size + 1 in `tail`. A long one
+# is 32 bits of its hash and its number in `head`, and LONG_MARK in `tail`. An empty `tail` is 0.
+cdef struct Slot:
+    uint64_t head
+    uint32_t tail
+    int32_t column
+
+
+cdef inline uint64_t hash_words(uint64_t a, uint64_t b, const uint64_t* seeds) noexcept nogil:
+    return mix(mix(a ^ seeds[0], b ^ seeds[1]), seeds[2] | 1)
+
+
+cdef inline uint64_t hash_key(
+    const uint8_t* key, Py_ssize_t size, const uint64_t* seeds, Slot* slot
+) noexcept nogil:
+    """The key's hash, by folded multiplication as in wyhash. `slot` is made to stand for it."""
+    cdef Py_ssize_t k = 0
+    cdef uint64_t state = size
+    if size <= SHORT_KEY:
+        k = min(size, 8)
+        slot.head = load(key) & LOW_BYTES[k]
+        slot.tail = (load(key + 8) & LOW_BYTES[size - k]) | (size + 1) << 24
+        return hash_words(slot.head, slot.tail, seeds)
+    while k + 16 < size:
+        state = mix(load(key + k) ^ seeds[0], load(key + k + 8) ^ seeds[1] ^ state)
+        k += 16
+    state = hash_words(
+        load(key + max(size - 16, 0)), load(key + size - 8) ^ mix(state, seeds[2]), seeds
+    )
+    slot.head, slot.tail = state >> 32 << 32, LONG_MARK
+    return state
+
+
+cdef void hash_batch(const uint8_t* data, Batch* batch, int bits, int32_t start) noexcept nogil:
+    cdef Slot unused
+    cdef Py_ssize_t k
+    for k in range(batch.count):
+        batch.column[k] = start + <int32_t>(
+            hash_key(data + batch.offset[k], batch.size[k], FIXED_SEEDS, &unused) >> (64 - bits)
+        )
+
+
+@cython.final
+cdef class Dictionary:
+    """Keys in their order of arrival, each with a column. Keys are only ever added.
+
+    One that is `shared` may be added to by one thread while others read it.
+    """
+
+    cdef Buffer table, data, bounds, columns
+    cdef Py_ssize_t count
+    cdef int bits
+    cdef bint shared
+    cdef pthread_rwlock_t lock
+
+    def __cinit__(self, bint shared=False, Py_ssize_t expected=0):
+        pthread_rwlock_init(&self.lock, NULL)
+        self.shared = shared
+        append_integer(&self.bounds, 0)
+        if not self.make_room(expected):
+            out_of_memory()
+
+    def __dealloc__(self):
+        pthread_rwlock_destroy(&self.lock)
+        free(self.table.data)
+        free(self.data.data)
+        free(self.bounds.data)
+        free(self.columns.data)
+
+    def contents(self):
+        """Copies of the padded keys, their bounds and their columns."""
+        # Arrays are made outside the lock, as that may let a thread run that waits for it.
+        cdef Buffer[3] copies
+        cdef Buffer* parts[3]
+        cdef bint copied = True
+        parts[:] = [&self.data, &self.bounds, &self.columns]
+        memset(copies, 0, sizeof(copies))
+        pthread_rwlock_rdlock(&self.lock)
+        for k in range(3):
+            copied = copied and has_room(&copies[k], parts[k].size)
+            if copied and parts[k].size:
+                copies[k].size = parts[k].size
+                memcpy(copies[k].data, parts[k].data, parts[k].size)
+        pthread_rwlock_unlock(&self.lock)
+        try:
+            if not copied:
+                out_of_memory()
+            memset(extend(&copies[0], PADDING), 0, PADDING)
+            return (
+                as_array(&copies[0], np.uint8),
+                as_array(&copies[1], np.int64),
+                as_array(&copies[2], np.int32),
+            )
+        finally:
+            for k in range(3):
+                free(copies[k].data)
+
+    def find(self, vocabulary, cnp.ndarray columns, Layout growing=None, bint given=False):
+        """Fill in each key's column. Rows that have one already are passed over.
+
+        A new key gets -1; or the next column of `growing`; or, if `given`, the one in `columns`.
+        """
+        cdef Keys keys = read_keys(vocabulary)
+        cdef int32_t* found = <int32_t*>address(columns, cnp.NPY_INT32, keys.count)
+        cdef int64_t* width = NULL if growing is None else &growing.width
+        cdef Py_ssize_t j, k, work = 0
+        cdef Py_ssize_t[BATCH] places
+        cdef Batch batch
+        batch.count = 0
+        with nogil:
+            for k in range(keys.count):
+                j = batch.count
+                places[j], batch.offset[j], batch.column[j] = k, keys.bounds[k], found[k]
+                batch.size[j] = keys.bounds[k + 1] - keys.bounds[k]
+                batch.count += given or found[k] < 0
+                if batch.count == BATCH or k == keys.count - 1:
+                    self.resolve(keys.data, &batch, given or width != NULL, width)
+                    for j in range(batch.count):
+                        found[places[j]] = batch.column[j]
+                    batch.count = 0
+                    spend(&work, BATCH)
+
+    cdef int resolve(
+        self, const uint8_t* data, Batch* batch, bint adding, int64_t* width
+    ) except -1 nogil:
+        """Set the batch's columns. A new key gets -1, unless `adding`.
+
+        Then it gets the column `width`, which is raised; or with no `width`, the one that it has.
+        """
+        if self.shared and adding:
+            pthread_rwlock_wrlock(&self.lock)
+        elif self.shared:
+            pthread_rwlock_rdlock(&self.lock)
+        cdef bint done = self.probe(data, batch, adding, width)
+        if self.shared:
+            pthread_rwlock_unlock(&self.lock)
+        return 0 if done else out_of_memory()
+
+    cdef inline bint probe(
+        self, const uint8_t* data, Batch* batch, bint adding, int64_t* width
+    ) noexcept nogil:
+        if adding and not self.make_room(batch.count):
+            return False
+        cdef Slot[BATCH] sought
+        cdef size_t[BATCH] homes
+        cdef Slot* slots = <Slot*>self.table.data
+        cdef Slot* slot
+        cdef size_t place, mask = (<size_t>1 << self.bits) - 1
+        cdef int shift = 64 - self.bits
+        cdef Py_ssize_t k, count = batch.count
+        for k in range(count):
+            place = hash_key(data + batch.offset[k], batch.size[k], SECRET_SEEDS, &sought[k]) >> shift
+            homes[k] = place
+            prefetch(slots + place)
+        for k in range(count):
+            place = homes[k]
+            while True:
+                slot = slots + place
+                if slot.tail == sought[k].tail and (
+                    slot.head == sought[k].head
+                    if slot.tail != LONG_MARK
+                    else slot.head >> 32 == sought[k].head >> 32
+                    and self.holds(<uint32_t>slot.head, data + batch.offset[k], batch.size[k])
+                ):
+                    batch.column[k] = slot.column
+                    break
+                if slot.tail == 0:
+                    if not adding:
+                        batch.column[k] = -1
+                    elif not self.add(slot, &sought[k], data, batch, k, width):
+                        return False
+                    break
+                place = (place + 1) & mask
+        return True
+
+    cdef inline bint holds(self, size_t number, const uint8_t* key, Py_ssize_t size) noexcept nogil:
+        cdef const int64_t* bounds = <int64_t*>self.bounds.data + number
+        return bounds[1] - bounds[0] == size and memcmp(self.data.data + bounds[0], key, size) == 0
+
+    cdef inline bint add(
+        self, Slot* slot, Slot* key, const uint8_t* data, Batch* batch, Py_ssize_t k, int64_t* width
+    ) noexcept nogil:
+        if not has_room(&self.data, batch.size[k]) or (width != NULL and width[0] == INT32_MAX):
+            return False
+        if width != NULL:
+            batch.column[k] = width[0]
+            width[0] += 1
+        copy_key(self.data.data + self.data.size, data + batch.offset[k], batch.size[k])
+        slot.head = key.head | (self.count if key.tail == LONG_MARK else 0)
+        slot.tail, slot.column = key.tail, batch.column[k]
+        (<int32_t*>self.columns.data)[self.count] = slot.column
+        self.count += 1
+        self.data.size += batch.size[k]
+        (<int64_t*>self.bounds.data)[self.count] = self.data.size
+        self.columns.size += 4
+        self.bounds.size += 8
+        return True
+
+    cdef bint make_room(self, Py_ssize_t extra) noexcept nogil:
+        """Keep the table at most half full with `extra` more keys."""
+        if not (has_room(&self.columns, 4 * extra) and has_room(&self.bounds, 8 * extra)):
+            return False
+        cdef int bits = max(self.bits, 4)
+        while 2 * (self.count + extra) > <Py_ssize_t>1 << bits:
+            bits += 1
+        if bits == self.bits:
+            return True
+        cdef Buffer table = Buffer(NULL, 0, 0)
+        if bits > 32 or not has_room(&table, sizeof(Slot) << bits):
+            return False
+        table.size = sizeof(Slot) << bits
+        memset(table.data, 0, table.size)
+        cdef Slot* old = <Slot*>self.table.data
+        cdef Slot* slots = <Slot*>table.data
+        cdef size_t k, place
+        # A slot's home is the top of its hash, so both tables are walked in order.
+        for k in range(self.table.size // sizeof(Slot)):
+            if old[k].tail:
+                place = old[k].head
+                if old[k].tail != LONG_MARK:
+                    place = hash_words(old[k].head, old[k].tail, SECRET_SEEDS)
+                place >>= 64 - bits
+                while slots[place].tail:
+                    place = (place + 1) & ((<size_t>1 << bits) - 1)
+                slots[place] = old[k]
+        free(self.table.data)
+        self.table, self.bits = table, bits
+        return True
+
+
+cdef inline void copy_key(uint8_t* target, const uint8_t* key, Py_ssize_t size) noexcept nogil:
+    """Both must be padded."""
+    if size <= PADDING:
+        memcpy(target, key, PADDING)
+    else:
+        memcpy(target, key, size)

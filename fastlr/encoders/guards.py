@@ -1,0 +1,73 @@
+"""Refuse to give a level to each value of a column that nobody called a category, and is none."""
+
+import re
+
+import numpy as np
+
+from fastlr._encoding import Cells
+from fastlr.encoders import levels
+from fastlr.encoders.levels import Name, place, remedy, shown
+from fastlr.encoders.vocabulary import Vocabulary
+
+NUMERAL = rb"[ \t]*+[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+[ \t]*+"
+# Levels that are looked at before all are.
+SAMPLE = 100
+# Fewer numerals than this, or than this many for each other level, are as likely codes or ranges.
+NUMERALS = 10
+# Fewer levels than this cannot be told from a category's, whatever they hold.
+FEW_LEVELS = 20
+# The words of a level that is a sentence, and of one that is a name or a phrase.
+SENTENCE_WORDS, PHRASE_WORDS = 8, 3
+
+
+def require_category(name: Name, cells: Cells, keys: Vocabulary) -> None:
+    """Raise if these levels are numbers that were read as text, or are free text."""
+    otherwise = f"If its values are categories, pass {remedy(name, 'Category()')}"
+    if cells.has_lists or cells.kinds & levels.VALUE_KINDS & ~3:
+        row = cells.first_list if cells.has_lists else cells.first_of(levels.VALUE_KINDS & ~3)[0]
+        raise TypeError(
+            f"{place(name)} has neither a number nor a string in row {row}; convert it. {otherwise}"
+        )
+    if cells.kinds & levels.NUMBER_KIND:
+        row, key = cells.first_of(levels.STRING_KIND)
+        raise _stray(name, key, row, otherwise)
+    count = len(keys) - bool(cells.kinds & levels.MISSING_KIND)
+    if count <= NUMERALS:
+        return
+    keys = Vocabulary(keys.data, keys.bounds[: count + 1])
+    sample = keys.take(np.arange(0, count, -(-count // SAMPLE))).values()
+    numerals = [it for it in sample if re.fullmatch(NUMERAL, it.encode(errors="replace"))]
+    is_distinct = count >= FEW_LEVELS and 2 * count > cells.rows
+    if len(numerals) >= NUMERALS * (len(sample) - len(numerals)):
+        if (key := _first_word(keys)) is not None:
+            raise _stray(name, key, cells.first_row(key), otherwise)
+        if is_distinct and any("." in it for it in numerals):
+            raise ValueError(
+                f"{place(name)} holds numbers as text, such as {shown(numerals[-1])}, and would "
+                f"get a level for each; convert it to numbers. {otherwise}"
+            )
+    words = np.mean([len(it.split(maxsplit=4 * SENTENCE_WORDS)) for it in sample])
+    if words >= (PHRASE_WORDS if is_distinct else SENTENCE_WORDS if count >= SAMPLE else np.inf):
+        raise ValueError(
+            f"{place(name)} holds free text, such as {shown(sample[len(sample) // 2])}, with "
+            f"{count:,} values in {cells.rows:,} rows; pass {remedy(name, 'Text()')}, or 'drop' "
+            f"to leave it out. {otherwise}"
+        )
+
+
+def _first_word(keys: Vocabulary) -> bytes | None:
+    """The first key that is not a numeral. The keys are sorted, so only the first can be empty."""
+    content = keys.content
+    if keys.bounds[1] and ord("0") <= content.min() and content.max() <= ord("9"):
+        return None
+    joined = np.insert(content, keys.bounds[1:], levels.SEPARATOR[0]).tobytes()
+    rest = re.sub(rb"\A(?:%s%s)*+" % (NUMERAL, levels.SEPARATOR), b"", joined, count=1)
+    return rest.partition(levels.SEPARATOR)[0] if rest else None
+
+
+def _stray(name: Name, key: bytes, row: int, otherwise: str) -> ValueError:
+    return ValueError(
+        f"{place(name)} holds numbers, but has the text {shown(key.decode(errors='replace'))} in "
+        f"row {row}; correct that cell, or make it missing and pass "
+        f"{remedy(name, 'Number(missing=' + repr('mean') + ')')}. {otherwise}"
+    )
