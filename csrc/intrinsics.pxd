@@ -45,11 +45,25 @@ cdef extern from * nogil:
     #else
     #define fastlr_pause()
     #endif
+    /* GCC's own loop starts with tests for overlap, which is slow for a few classes. */
+    typedef double fastlr_four __attribute__((vector_size(32), aligned(8), may_alias));
+    typedef double fastlr_two __attribute__((vector_size(16), aligned(8), may_alias));
+    #define fastlr_add_lanes(SUM) \
+        Py_ssize_t j = 0; \
+        for (; j + 4 <= count; j += 4) *(fastlr_four*)(t + j) += SUM(fastlr_four); \
+        if (count & 2) { *(fastlr_two*)(t + j) += SUM(fastlr_two); j += 2; } \
+        if (count & 1) t[j] += SUM(double);
+    #define fastlr_one_term(T) (a * *(const T*)(p + j))
+    #define fastlr_four_terms(T) (fastlr_one_term(T) + b * *(const T*)(q + j) \
+        + c * *(const T*)(r + j) + d * *(const T*)(s + j))
+    static inline void fastlr_add_one(double* t, Py_ssize_t count, double a, const double* p) {
+        fastlr_add_lanes(fastlr_one_term)
+    }
     static inline void fastlr_add_four(
         double* t, Py_ssize_t count, double a, const double* p,
         double b, const double* q, double c, const double* r, double d, const double* s
     ) {
-        for (Py_ssize_t j = 0; j < count; j++) t[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j];
+        fastlr_add_lanes(fastlr_four_terms)
     }
     /* BLAS takes Fortran's order, so it is asked for C' = B' A'. */
     #define fastlr_gemm(address, ta, tb, m, n, k, alpha, a, a0, as, b, b0, bs, beta, c, c0, cs) ({ \
@@ -118,6 +132,7 @@ cdef extern from * nogil:
         int64_t* array, Py_ssize_t k, int64_t old, int64_t new
     )
     void pause "fastlr_pause"()
+    void add_one "fastlr_add_one"(double* target, Py_ssize_t count, double a, const double* first)
     void add_four "fastlr_add_four"(
         double* target, Py_ssize_t count, double a, const double* first, double b,
         const double* second, double c, const double* third, double d, const double* fourth

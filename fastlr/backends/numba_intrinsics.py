@@ -163,7 +163,7 @@ def _add_lanes(typing_context: Any, target: Any, count: Any, scales: Any, source
                     scaled, builder.load(place(source), align=8), flags=["contract"]
                 )
                 total = builder.fadd(total, term, flags=["contract"]) if total else term
-            total = builder.fadd(builder.load(place(target), align=8), total)
+            total = builder.fadd(builder.load(place(target), align=8), total, flags=["contract"])
             builder.store(total, place(target), align=8)
 
         def whole(width: int) -> Any:
@@ -171,6 +171,8 @@ def _add_lanes(typing_context: Any, target: Any, count: Any, scales: Any, source
 
         with cgutils.for_range_slice(builder, count.type(0), whole(4), count.type(4)) as (start, _):
             add(start, 4)
+            # LLVM does not unroll a loop that holds assembly, though it be empty.
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
         for width in (2, 1):
             with builder.if_then(builder.icmp_signed("!=", whole(width), whole(2 * width))):
                 add(whole(2 * width), width)
@@ -243,6 +245,9 @@ _IMPLEMENTATIONS: dict[Any, Any] = {
     intrinsics.fetch_add: lambda array, k, x: lambda array, k, x: add(offset(array, k), x),
     intrinsics.compare_exchange: lambda array, k, old, new: (
         lambda array, k, old, new: exchange(offset(array, k), old, new)
+    ),
+    intrinsics.add_one: lambda target, count, a, p: (
+        lambda target, count, a, p: add_lanes(target, count, (a,), (p,))
     ),
     intrinsics.add_four: lambda target, count, a, p, b, q, c, r, d, s: (
         lambda target, count, a, p, b, q, c, r, d, s: add_lanes(

@@ -116,6 +116,15 @@ def four_dots(
     sums[0], sums[step], sums[2 * step], sums[3 * step] = a, b, c, d
 
 
+def add_one(target: Vector, count: int, a: float, first: Reals) -> None:
+    """Add a multiple of a vector to another, with SIMD that pays even for a few elements.
+
+    `count` is not negative, and the two do not partly overlap.
+    """
+    for j in range(count):
+        target[j] += a * first[j]
+
+
 def add_four(
     target: Vector,
     count: int,
@@ -128,7 +137,7 @@ def add_four(
     d: float,
     fourth: Reals,
 ) -> None:
-    """Add multiples of four vectors to one that overlaps none of them. It suits short ones."""
+    """As `add_one`, for four vectors at once."""
     for j in range(count):
         target[j] += a * first[j] + b * second[j] + c * third[j] + d * fourth[j]
 

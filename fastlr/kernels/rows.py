@@ -1,6 +1,6 @@
 """Sparse algebra on one row: against a vector, and against a (features, outputs) block."""
 
-from fastlr.kernels.intrinsics import add_four, at, index, prefetch, value_at
+from fastlr.kernels.intrinsics import add_four, add_one, at, index, prefetch, value_at
 from fastlr.kernels.types import Csr, Indices, Ints, Reals, Values, Vector
 
 # How many rows ahead a shuffled pass loads: far enough to hide memory's latency, near enough
@@ -80,8 +80,7 @@ def block_add(
 
 
 def add_scaled(target: Vector, scale: float, source: Reals, count: int) -> None:
-    for j in range(count):
-        target[j] += scale * source[j]
+    add_one(target, count, scale, source)
 
 
 def prefetch_rows(X: Csr, order: Ints, position: int, count: int) -> None:

@@ -10,6 +10,9 @@ from scipy.linalg import cython_blas
 
 from fastlr.backends import load_backend
 from fastlr.kernels.intrinsics import (
+    add_four,
+    add_one,
+    at,
     compare_exchange,
     dense_dot,
     fetch_add,
@@ -19,7 +22,7 @@ from fastlr.kernels.intrinsics import (
     store_release,
     yield_core,
 )
-from fastlr.kernels.types import Float32s, Float32Vector, IntVector, Reals, Values
+from fastlr.kernels.types import Float32s, Float32Vector, IntVector, Reals, Values, Vector
 
 pytestmark = pytest.mark.parametrize("backend", ["numba", "python"])
 
@@ -75,3 +78,17 @@ def test_dense_dot_takes_any_length(backend):
     for count in (0, 1, 4, 17, 47):
         expected = values[3 : 3 + count] @ weights[:count]
         assert load_backend(backend)(tail_product)(values, weights, count) == expected
+
+
+@register_jitable
+def short_sums(target: Vector, count: int, source: Reals) -> None:
+    add_one(target, count, 2.0, source)
+    add_four(target, count, 3.0, source, 5.0, at(source, 1), 7.0, at(source, 2), 11.0, source)
+
+
+def test_short_sums_touch_just_their_elements(backend):
+    source = np.arange(1.0, 20)
+    for count in range(12):
+        load_backend(backend)(short_sums)(target := np.ones(12), count, source)
+        terms = 16 * source[:12] + 5 * source[1:13] + 7 * source[2:14]
+        assert target.tolist() == (1 + terms * (np.arange(12) < count)).tolist()
