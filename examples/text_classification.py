@@ -10,11 +10,10 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import linalg, signal, stats
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
-from fastlr import LogisticRegression
+from fastlr import LogisticRegression, Text
 
 if len(sys.argv) > 1:
     lines = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()
@@ -29,15 +28,13 @@ labels, texts = zip(*pairs, strict=True)
 
 train, rest, y_train, y_rest = train_test_split(texts, labels, test_size=0.4, random_state=0)
 valid, test, y_valid, y_test = train_test_split(rest, y_rest, test_size=0.5, random_state=0)
-words = TfidfVectorizer().fit(train)
-X_train, X_valid, X_test = map(words.transform, (train, valid, test))
 
 Cs = np.logspace(-1, 5, 13)
-models = [LogisticRegression(C=C).fit(X_train, y_train) for C in Cs]
-train_losses = [log_loss(y_train, model.predict_proba(X_train)) for model in models]
-valid_losses = [log_loss(y_valid, model.predict_proba(X_valid)) for model in models]
+models = [LogisticRegression(C=C, features=Text()).fit(train, y_train) for C in Cs]
+train_losses = [log_loss(y_train, model.predict_proba(train)) for model in models]
+valid_losses = [log_loss(y_valid, model.predict_proba(valid)) for model in models]
 best = models[np.argmin(valid_losses)]
-print(f"validation chose C = {best.C:.3g}; test accuracy {best.score(X_test, y_test):.0%}")
+print(f"validation chose C = {best.C:.3g}; test accuracy {best.score(test, y_test):.0%}")
 
 plt.semilogx(Cs, train_losses, label="training")
 plt.semilogx(Cs, valid_losses, label="validation")

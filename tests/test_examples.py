@@ -56,12 +56,11 @@ def test_the_row_kernels_run_in_a_users_pyx(tmp_path):
     check_loops(vars(module))
 
 
-def test_the_demo_learns_the_digits(capsys):
+def test_the_demo_scores_a_raw_row_and_learns_the_digits(capsys):
     runpy.run_path(str(EXAMPLES / "demo.py"))
-    assert float(re.search(r"fastlr: test accuracy ([\d.]+)", capsys.readouterr().out)[1]) > 0.93
-
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
+    printed = capsys.readouterr().out
+    assert "is from scipy.signal" in printed
+    assert float(re.search(r"fastlr: test accuracy ([\d.]+)", printed)[1]) > 0.93
 
 
 @pytest.mark.parametrize("name", OUTPUTS)

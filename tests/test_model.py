@@ -111,7 +111,7 @@ def test_a_row_may_name_its_cells():
     for x in ({"job": "b", "age": 4}, frame.iloc[1], frame[1:], {0: 4.0, 2: 1.0}):
         assert model.predict_one(x) == 104.0
     assert model.predict_one({"job": "unseen", "age": 4}) == 4.0
-    with pytest.raises(ValueError, match="missing:\n- age"):
+    with pytest.raises(ValueError, match="missing the column 'age'"):
         model.predict_one({"job": "b"})
     with pytest.raises(ValueError, match="'age' is None"):
         model.predict_one({"job": "b", "age": None})

@@ -25,7 +25,7 @@ def evaluate(scorer: Scorer, path: str, options: Options) -> dict[str, Any]:
 
     def weighted() -> Batches:
         nonlocal rows, total
-        for batch in scorer.batches(path, options, labelled=True):
+        for batch in scorer.batches(path, options):
             count = batch.y.shape[0]
             weights = np.ones(count) if batch.sample_weight is None else batch.sample_weight
             rows, total = rows + count, total + weights.sum()

@@ -16,7 +16,8 @@ from fastlr.io.tables import Part
 class Layout:
     """The features' kinds by name; the other columns' names; and all names, if there is no header.
 
-    `target_kind` is None for several labels a row.
+    `target_kind` is None for several labels a row. `means` fill the gaps of numeric columns that
+    had none in training.
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -25,6 +26,7 @@ class Layout:
     weight: str | None = None
     offset: str | None = None
     columns: list[str] | None = None
+    means: dict[str, float] = field(default_factory=dict)
 
     @property
     def needed(self) -> list[str]:

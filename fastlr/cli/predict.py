@@ -20,7 +20,7 @@ def run(options: Options) -> None:
         model = replace(model, classes_=names)
     # A bar would be torn by predictions on the same terminal.
     verbose = False if sys.stdout.isatty() else None
-    for batch in scorer.batches(options.file, options, labelled=False, verbose=verbose):
+    for batch in scorer.batches(options.file, options, verbose):
         found = (model.predict_proba if options.proba else model.predict)(batch.X, batch.offset)
         if options.proba or not scorer.labels:
             sys.stdout.write(

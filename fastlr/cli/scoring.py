@@ -50,28 +50,18 @@ class Scorer:
         with model_file.blamed(path):
             return cls(model, state, threads)
 
-    def batches(
-        self, path: str, options: Options, labelled: bool, verbose: bool | None = None
-    ) -> Iterator[Batch]:
-        """A file's rows as the model takes them. A table's targets are read only if `labelled`."""
+    def batches(self, path: str, options: Options, verbose: bool | None = None) -> Iterator[Batch]:
+        """A file's rows as the model takes them."""
         is_table = "table" in self.files or extension(path) in TABLE_EXTENSIONS
-        if is_table and self.model.encoding is not None:
-            return self._table_batches(path, options, labelled, verbose)
-        return self._libsvm_batches(path, options, verbose)
-
-    def _table_batches(
-        self, path: str, options: Options, labelled: bool, verbose: bool | None
-    ) -> Iterator[Batch]:
-        from fastlr.cli import scoring_tables
+        if not is_table or self.model.encoding is None:
+            yield from self._libsvm_batches(path, options, verbose)
+            return
+        from fastlr.cli.scoring_tables import TableRows
         from fastlr.io.tables import TableFile
 
-        layout = scoring_tables.layout_of(self.model, self.files.get("table"), options)
-        file = TableFile(terminal.source(path), self.model.n_jobs, verbose)
-        for batch, unseen in scoring_tables.batches(
-            self.model, self.labels, layout, file, labelled
-        ):
-            self.unseen_labels += unseen
-            yield batch
+        rows = TableRows(self.model, self.labels, self.files.get("table"), options)
+        yield from rows.batches(TableFile(terminal.source(path), self.model.n_jobs, verbose))
+        self.unseen_labels += rows.unseen_labels
 
     def _libsvm_batches(self, path: str, options: Options, verbose: bool | None) -> Iterator[Batch]:
         model, width, self.unseen = self.model, len(self.model.weights), 0

@@ -36,6 +36,7 @@ class TrainingTables(TrainingData):
         self.named: dict[str, list[str]] = {}
         self.crosses: list[tuple[str, ...]] = []
         self.wanted: list[str] = []
+        self.lists: list[str] = []
         self.passes = 0
 
     def batches(self) -> Iterator[Batch]:
@@ -114,6 +115,7 @@ class TrainingTables(TrainingData):
         layout, typed = self.layout, all(part.typed for part in parts)
         cells = {name: [part.cells[name] for part in parts] for name in self.wanted}
         target = cells[layout.target or ""]
+        self.lists = [name for name in cells if is_list(cells[name][0])]
         self.multilabel |= is_list(target[0]) and self.has_classes
         if not self.has_classes or _are_quantities(target, typed):
             layout.target_kind = "number"
@@ -151,7 +153,7 @@ class TrainingTables(TrainingData):
                 features[name] = Text(hash_bits=bits)
             elif kind == "number":
                 features |= {name: Number("mean")} if name in with_gaps else {}
-            elif bits or name in self.named["category"]:
+            elif bits or name in self.named["category"] or name in self.lists:
                 features[name] = Category(hash_bits=bits)
         features |= {cross: Category(hash_bits=bits) for cross in self.crosses}
         self.features = features or None
@@ -163,8 +165,10 @@ class TrainingTables(TrainingData):
             if kind == "number" and (count := table[name].null_count):
                 gaps.append(name)
                 terminal.warn(f"column {name!r} lacks {count:,} number(s); they take its mean")
+            elif kind == "number":
+                self.layout.means[name] = pc.mean(table[name]).as_py()
             is_unnamed = kind == "category" and name not in self.named["category"]
-            if is_unnamed and not is_list(table[name]) and (twins := _twins(table[name])):
+            if is_unnamed and name not in self.lists and (twins := _twins(table[name])):
                 terminal.warn(f"column {name!r} has both {twins}, which count as two levels")
         return gaps
 

@@ -1,5 +1,4 @@
 import io
-import json
 import os
 import subprocess
 import sys
@@ -13,7 +12,6 @@ import scipy.sparse as sp
 from sklearn import linear_model, metrics
 
 import fastlr
-from fastlr.cli import main
 from fastlr.io import streams
 
 RNG = np.random.default_rng(0)
@@ -27,25 +25,9 @@ TARGETS = {
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(Path(fastlr.__file__).parents[1]))
+def files(run):
     for name, y in TARGETS.items():
         fastlr.dump_svmlight(X, y, name)
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command, status=0, quiet=True):
-        assert main(command.split()) == status
-        output = capsys.readouterr()
-        if status:
-            assert (output.out, output.err.count("\n")) == ("", 1)
-            return output.err
-        assert output.err == "" or not quiet
-        return json.loads(output.out) if "--json" in command else output
-
-    return run
 
 
 def feed(monkeypatch, text):
@@ -86,7 +68,7 @@ def test_cross_validation_chooses_the_penalty(run):
     chosen = run("train binary --cv 3 -o model --json")["C"]
     assert 0.1 < chosen == fastlr.LogisticRegressionCV.load("model").C_ < 1000
     chosen = run("train reals --regression --cv 3 -o model --json")["C"]
-    assert 0.1 < chosen == 1 / fastlr.Ridge.load("model").alpha
+    assert 0.1 < chosen == 1 / fastlr.RidgeCV.load("model").alpha_
 
 
 def test_l1_gives_zeros(run):
@@ -211,6 +193,48 @@ def test_results_are_not_appended_to_an_input(run, command, output):
         arguments = [sys.executable, "-m", "fastlr", *command.split()]
         done = subprocess.run(arguments, stdout=file, stderr=subprocess.PIPE, check=False)
     assert (done.returncode, b"write over" in done.stderr) == (2, True)
+
+
+def test_weights_after_the_labels_count_repeats(run):
+    Path("weighted").write_text("+1:3 1:1\n-1:2 1:1 2:1\n-1 2:2\n")
+    Path("repeated").write_text("+1 1:1\n" * 3 + "-1 1:1 2:1\n" * 2 + "-1 2:2\n")
+    found, expected = (
+        run(f"train {name} -o model --test {name} --json")["test"]["log_loss"]
+        for name in ("weighted", "repeated")
+    )
+    assert found == pytest.approx(expected)
+    Path("unlabelled").write_text("1:3 2:1\n2:1 3:1\n")
+    assert "--weighted" in run("train unlabelled -o model", 1)
+
+
+@pytest.mark.parametrize("mode", ["", "--online"])
+def test_several_labels_a_row_are_learnt(run, mode):
+    Path("rows").write_text("90 4 3\n" + "0,2 1:1\n1 2:1\n 3:1\n" * 30)
+    assert run(f"train rows -o model --test rows {mode} --json")["test"]["accuracy"] == 1
+    assert run("predict model rows").out == "0,2\n1\n\n" * 30
+
+
+@pytest.mark.parametrize(("rows", "mode"), [(300, ""), (40_000, ""), (40_000, "--online")])
+def test_prices_are_not_taken_for_classes(run, rows, mode):
+    sizes = np.random.default_rng(0).normal(size=(rows, 1))
+    fastlr.dump_svmlight(sizes, np.round(3e5 + 5e4 * sizes), "prices")
+    assert "--regression" in run(f"train prices -o model {mode}", 1)
+
+
+@pytest.mark.parametrize(("first", "flag"), [(0, "--one-based"), (1, "--zero-based")])
+def test_a_test_file_with_another_base_is_noticed(run, first, flag):
+    for name, zero_based in (("train", first == 0), ("test", first == 1)):
+        fastlr.dump_svmlight(X, TARGETS["binary"], name, zero_based)
+    run("train train -o model")
+    assert flag in run("predict model test", quiet=False).err
+    assert run(f"predict model test {flag}").out == run("predict model train").out
+
+
+def test_an_empty_file_among_the_inputs_is_named(run):
+    Path("cut.gz").touch()
+    Path("none").touch()
+    assert "cut.gz cannot be decompressed: it is empty" in run("train binary cut.gz -o model", 1)
+    assert "none is empty" in run("train binary none -o model", quiet=False).err
 
 
 def test_json_holds_no_bare_infinity(run):

@@ -145,6 +145,7 @@ def test_with_no_penalty_the_first_level_is_the_reference():
 )
 def test_public_tables_fit_as_a_pipeline_does(data_folder, file, options, target):
     X = pd.read_csv(data_folder / "tables" / file, **options).fillna({"Age": 28})
+    X = X.drop(columns=["Name", "Ticket"], errors="ignore")
     y, words = X.pop(target), list(X.select_dtypes(exclude="number"))
     pipeline = make_pipeline(
         make_column_transformer((OneHotEncoder(), words), remainder="passthrough"),
