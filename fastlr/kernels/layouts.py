@@ -21,34 +21,6 @@ def compress(
 
 
 @entry
-def count_columns(X: Csr, order: Ints, count: int, counts: IntVector) -> None:
-    for position in range(count):
-        for k in range(X.starts[order[position]], X.starts[order[position] + 1]):
-            counts[X.columns[k]] += 1
-
-
-@entry
-def scatter_rows(
-    X: Csr,
-    order: Ints,
-    numbers: Ints,
-    count: int,
-    places: IntVector,
-    valued: bool,
-    values: Vector,
-    rows: Int32Vector,
-) -> None:
-    """Append these rows' entries to their columns, whose next free slots are `places`."""
-    for position in range(count):
-        for k in range(X.starts[order[position]], X.starts[order[position] + 1]):
-            place = places[X.columns[k]]
-            places[X.columns[k]] = place + 1
-            rows[place] = numbers[position]
-            if valued:
-                values[place] = value_at(X.values, k)
-
-
-@entry
 def renumber(X: Csr, first: int, last: int, numbers: Int32s, columns: Int32Vector) -> None:
     """Write the new number of each entry's column."""
     for k in range(X.starts[first], X.starts[last]):

@@ -1,16 +1,13 @@
 """The loss of rows in memory, for any family."""
 
 from dataclasses import replace
-from functools import cached_property
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from fastlr.data.design import Design
-from fastlr.data.layouts import transposed
 from fastlr.data.matrix import FloatArray, IntArray, Matrix, RowHessians
-from fastlr.data.sparse import SparseMatrix
 from fastlr.families.family import Family, Terms
 from fastlr.kernels import curvature
 from fastlr.problem.loss import Correction, Loss, Probe
@@ -38,10 +35,6 @@ class LocalLoss(Loss):
     @property
     def local(self) -> Self:  # type: ignore[override]
         return self
-
-    @cached_property
-    def transposed(self) -> SparseMatrix:
-        return transposed(self.X)
 
     @property
     def row_hessians(self) -> RowHessians:
@@ -89,9 +82,10 @@ class LocalLoss(Loss):
 
     def set_line(self, direction: FloatArray, changes: FloatArray) -> None:
         """Tell `probe` the changes in the scores along this array."""
-        self._line = direction, changes, self._largest(changes)
+        self._line = direction, changes, self.largest_change(changes)
 
-    def _largest(self, changes: FloatArray) -> float:
+    def largest_change(self, changes: FloatArray) -> float:
+        """The `change` of a Probe."""
         largest, rows = self.backend(curvature.largest_change), self.row_hessians
         return max(self.X.each_row_range(lambda a, b: largest(a, b, changes, *rows), self.outputs))
 
@@ -200,7 +194,7 @@ class LocalLoss(Loss):
         self.X.each_row_range(lambda a, b: times(a, b, *self.row_hessians, duals), self.outputs)
         bend = float(np.vdot(changes, duals))
         duals += self.terms.residuals
-        return self._largest(changes), bend, duals
+        return self.largest_change(changes), bend, duals
 
     def corrected(self, columns: IntArray, step: FloatArray) -> Correction:
         change, bend, duals = self.duals(columns, step)

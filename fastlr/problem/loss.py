@@ -102,6 +102,12 @@ class Loss(ABC):
     def hessian_times(self, direction: FloatArray) -> FloatArray:
         """The Hessian times a direction."""
 
+    def hessian_among(self, places: IntArray, moves: FloatArray) -> FloatArray:
+        """`hessian_times` within these flat coordinates."""
+        direction = np.zeros((self.features + 1, self.outputs))
+        direction.put(places, moves)
+        return self.hessian_times(direction).take(places)
+
     @abstractmethod
     def hessian(
         self, share: float = 1.0, columns: IntArray | None = None, rough: bool = False

@@ -51,11 +51,6 @@ class Penalty:
         total = 0.5 * weighted_dot(self.l2, weights, weights) if self.has_l2 else 0.0
         return total + float((self.l1 * np.abs(weights)).sum()) if self.has_l1 else total
 
-    def proximal(self, weights: FloatArray, step: Each) -> FloatArray:
-        """The minimum of step x penalty(w) + (w - weights)^2 / 2."""
-        free = shrunk(weights, step * self.l1) / (1.0 + step * self.l2)
-        return np.clip(free, self.lower, self.upper)
-
     def subgradient(self, weights: FloatArray, gradient: FloatArray) -> FloatArray:
         """The smallest subgradient, given the gradient of the loss and the L2 term."""
         if self.has_l1:
@@ -78,19 +73,22 @@ class Penalty:
         smooth = (weights - best) * (products + 0.5 * self.l2 * (weights + best))
         return float((smooth + self.l1 * (np.abs(weights) - np.abs(best))).sum())
 
-    def best_shifts(self, weights: FloatArray) -> FloatArray:
-        """For each row of weights, the amount whose removal from all of them costs least.
+    def shifted(self, weights: FloatArray) -> FloatArray:
+        """Each row of weights, less the one amount whose removal from all of them costs least.
 
-        The best amount is one of the weights, or the minimum of a piece between two of them. It
-        is the median of all these.
+        That amount is one of the weights, or the minimum of a piece between two of them. It is the
+        median of all these.
         """
         count = weights.shape[1]
         slopes = np.arange(-count, count + 1, 2) / count
-        if self.has_l2:
-            pieces = weights.mean(axis=1, keepdims=True) + slopes * (self.l1 / self.l2)
-        else:
-            pieces = np.tile(np.sign(slopes) * 1e300, (len(weights), 1))
-        return np.partition(np.hstack([weights, pieces]), count, axis=1)[:, count : count + 1]
+        ratio = np.minimum(self.l1, 1e100) / np.maximum(self.l2, 1e-200)
+        pieces = weights.mean(axis=1, keepdims=True) + slopes * ratio
+        shifts = np.partition(np.hstack([weights, pieces]), count, axis=1)[:, count : count + 1]
+        if not self.bounded:
+            return weights - shifts
+        least = weights.max(axis=1, keepdims=True) - self.upper
+        most = weights.min(axis=1, keepdims=True) - self.lower
+        return np.clip(weights - np.clip(shifts, least, most), self.lower, self.upper)
 
 
 def weighted_dot(scales: Each, left: FloatArray, right: FloatArray) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastlr.data.dense import BLAS_COST, blas_cost
-from fastlr.data.matrix import EXP_WORK, IntArray
+from fastlr.data.matrix import EXP_WORK
 from fastlr.data.sparse import block_cost
 from fastlr.problem.loss import Loss
 from fastlr.problem.objective import Objective
@@ -156,49 +156,3 @@ def dual_epoch(loss: Loss) -> float:
 def gram_fits(loss: Loss) -> bool:
     side = (loss.features + 1) * (loss.outputs if loss.family.coupled else 1)
     return side * (loss.features + 1) * loss.outputs <= GRAM_SIDE**2
-
-
-def columns_of(chosen: IntArray, outputs: int) -> tuple[IntArray, IntArray]:
-    """The columns of these flat coordinates, which are in order, and each one's place there."""
-    if outputs == 1:
-        return chosen, np.arange(len(chosen))
-    return np.unique(chosen // outputs, return_inverse=True)
-
-
-def _columns_among(loss: Loss, chosen: IntArray) -> int:
-    return len(chosen if loss.outputs == 1 else np.unique(chosen // loss.outputs))
-
-
-def gram_step(loss: Loss, columns: int, weights: int, length: float = np.inf) -> float:
-    """A proximal step on the Hessian of some columns, which takes several factorisations."""
-    solves = 4 * weights**2 * (10 + BLAS_COST * weights / 6)
-    return hessian(loss, sampled_share(loss, columns), columns, length) + solves
-
-
-def prefers_gram(loss: Loss, chosen: IntArray) -> bool:
-    """Whether these coordinates' Hessian is cheaper than sweeping their columns."""
-    if not gram_fits(loss):
-        return False
-    cost = gram_step(loss, _columns_among(loss, chosen), len(chosen))
-    # Sweeps read dense columns as sparse ones, and crawl where they are correlated.
-    return cost < (200 if loss.dense else 20) * gradient(loss) + 100 * CALL
-
-
-def most_frequent(objective: Objective, chosen: IntArray, gradients: float) -> IntArray:
-    """The chosen coordinates in the most frequent columns: as many as cost so many gradients."""
-    loss = objective.loss
-    columns, places = columns_of(chosen, loss.outputs)
-    order = np.argsort(-loss.column_counts[columns])
-    lengths = np.cumsum(loss.column_counts[columns[order]]) / loss.weight
-    width, budget = min(len(columns), GRAM_SIDE // loss.outputs), gradients * gradient(loss)
-    while (
-        width
-        and gram_step(loss, width, width * len(chosen) // len(columns), lengths[width - 1]) > budget
-    ):
-        width = width * 3 // 4
-    return chosen[np.isin(places, order[:width])]
-
-
-def gram_travels(loss: Loss, chosen: IntArray) -> bool:
-    """Whether these coordinates' Hessian is small enough to send each round: 8 MB."""
-    return _columns_among(loss, chosen) * loss.outputs <= GRAM_SIDE // 3

@@ -1,4 +1,4 @@
-"""How far to go along a direction. Trial steps reuse the rows' scores, so they are cheap."""
+"""How far to go on a smooth objective. Trial steps reuse the rows' scores, so they are cheap."""
 
 from typing import NamedTuple
 
@@ -49,19 +49,9 @@ class Stalls:
 
 
 def line_search(objective: Objective, point: Point, direction: FloatArray) -> Step:
-    """Bracketed Newton's method on the step. Its length is 0 if no step lowers the objective.
-
-    A direction that ends on kinks, or within bounds, is only ever shortened.
-    """
+    """Bracketed Newton's method on the step. Its length is 0 if no step lowers the objective."""
     penalty, weights, moves = objective.penalty, point.parameters[:-1], direction[:-1]
-    start, kinked = float(np.vdot(point.gradient, direction)), penalty.bounded
-    if penalty.has_l1:
-        support = np.flatnonzero(((weights != 0.0) | (moves != 0.0)).any(axis=1))
-        penalty, weights, moves = penalty.take(support), weights[support], moves[support]
-        # The growth of |weights|, in a form that does not round a tiny move away.
-        along = np.where(weights < 0.0, -moves, moves)
-        start += float((penalty.l1 * np.maximum(along, -along - 2.0 * np.abs(weights))).sum())
-        kinked |= bool(((weights == -moves) & (moves != 0.0)).any())
+    start = float(np.vdot(point.gradient, direction))
     if not start < 0.0:
         return Step(point, 0.0, objective.loss.probe(direction, 0.0).change)
     squares = [weighted_dot(penalty.l2, it, moves) for it in (weights, moves)]
@@ -71,14 +61,10 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
         probe = objective.loss.probe(direction, step)
         value = probe.value + penalty.value(weights + step * moves)
         slope = probe.slope + squares[0] + step * squares[1]
-        if penalty.has_l1:
-            slope += weighted_dot(penalty.l1, np.sign(weights + step * moves), moves)
         lower = value <= point.value + SUFFICIENT * step * start + rounding
         flat = abs(slope) <= -FLATNESS * start or (step == LONGEST and slope < 0.0)
-        # Lengthening pays only once with L1, whose slope jumps.
-        settled = not penalty.smooth and (kinked or trial or slope > 0.0)
         lost = -start < rounding and probe.change < short
-        if lower and (settled or flat or lost or trial > TRIALS // 4):
+        if lower and (flat or lost or trial > TRIALS // 4):
             after = objective.advance(point, direction, step)
             if step * probe.change > FAR * short:
                 after = objective.at(after.parameters)
@@ -89,7 +75,7 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
             high = step
         guess = step - slope / max(probe.curvature + squares[1], 1e-300)
         guess = min(guess, GROWTH * step, LONGEST)
-        if (penalty.has_l1 and not lower) or not low < guess < high:
+        if not low < guess < high:
             guess = (low + high) / 2.0 if low or lower else high / (2.0 + trial)
         step = guess
     return Step(point, 0.0, probe.change)

@@ -1,0 +1,63 @@
+"""What proximal Newton asks of a quadratic model of the loss."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from fastlr.data.matrix import FloatArray
+from fastlr.kernels.coordinate import Coordinates, Stop
+from fastlr.solvers.proximal.working_set import WorkingSet
+
+# Added to each curvature, relatively, so that dependent columns have a finite Newton step.
+JITTER = 1e-12
+# Go on until every weight is within its tolerance.
+EXACT = Stop(0.0, 0.0)
+
+
+class DualStep(NamedTuple):
+    """For the change d in the scores that the model's moves make, and the rows' Hessians D."""
+
+    # The largest entry of d, as in a Probe.
+    change: float
+    # d' D d.
+    curvature: float
+    # [X 1]' D d.
+    products: FloatArray
+
+
+class Model(ABC):
+    """It is over a working set and the intercepts, which follow the weights to their best values.
+
+    `moves` and `intercepts` add up how far all calls of `minimise` have taken them.
+    """
+
+    working: WorkingSet
+    moves: FloatArray
+    # Whether the Hessian is near enough the loss's for a proof, and by what share it may be off.
+    provable = True
+    inexactness = 0.0
+    # Whether the last `minimise` ended at the exact minimum.
+    solved = False
+
+    @property
+    @abstractmethod
+    def intercepts(self) -> FloatArray: ...
+
+    @abstractmethod
+    def minimise(self, c: Coordinates, stop: Stop) -> float:
+        """Move the weights of `c`, which is the working set's or goes on from it. Return the gain."""
+
+    def score_changes(self) -> FloatArray | None:
+        """How far the moves take the rows' scores, if that is known without a pass over X."""
+        return None
+
+    def largest_change(self, of_all_rows: float) -> float:
+        """The most that the step moves a score that the model knows of."""
+        return of_all_rows
+
+    def dual_step(self) -> DualStep:
+        loss, direction = (
+            self.working.state.loss,
+            self.working.direction(self.moves, self.intercepts),
+        )
+        probe = loss.probe(direction, 0.0)
+        return DualStep(probe.change, probe.curvature, loss.hessian_times(direction))

@@ -1,0 +1,106 @@
+"""The weights that one iteration works on: those that are moving, and those that most want to."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.kernels import coordinate
+from fastlr.kernels.coordinate import Coordinates
+from fastlr.solvers.proximal.state import State
+
+# A working set has room for twice as many newcomers as it has moving weights, or for this many.
+NEWCOMERS = 4000
+# A weight whose slope is within this share of l1 from moving it may well move during the step.
+MARGIN = 0.03
+# The relative rounding error allowed for in a column's product with the residuals.
+PRODUCT_ROUNDING = 1e-14
+
+
+def candidates(state: State, margin: float, growth: int = 1) -> tuple[IntArray, bool]:
+    """Sorted flat indices of weights, and whether all that want to move are among them."""
+    loss, size = state.loss, state.loss.features * state.loss.outputs
+    select, norms = loss.backend(coordinate.select), state.objective.column_norms
+    chosen, priorities = np.empty(size, dtype=np.int64), np.empty(size)
+    point = loss.outputs, state.parameters, state.gradient, norms, state.penalties, margin
+    count, moving, violating = select(0, loss.features, *point, chosen, priorities)
+    room = growth * max(min(NEWCOMERS, 20 + loss.rows * loss.outputs // 8), 2 * moving)
+    if count <= moving + room:
+        return chosen[:count].copy(), True
+    best = np.argpartition(priorities[:count], -moving - room)[-moving - room :]
+    return np.sort(chosen[best]), violating <= room
+
+
+def choose(state: State, first: bool) -> tuple[IntArray, bool]:
+    """With coupled outputs, a column that has half its classes gets them all, so it can shift."""
+    margin, outputs = MARGIN, state.loss.outputs
+    if first and not state.cold and state.objective.penalty.has_l1:
+        # On a path the penalty has just fallen, and other slopes change by about as much as the
+        # moving weights' are off: the strong rule of Tibshirani and others (2012).
+        moving = WorkingSet(state, np.flatnonzero(state.parameters[:-1])).coordinates
+        errors = (
+            np.abs(np.abs(moving.slopes) - moving.l1)[moving.l1 > 0.0] / moving.l1[moving.l1 > 0.0]
+        )
+        margin = min(max(float(np.median(errors)), margin), 0.5) if len(errors) else margin
+    indices, complete = candidates(state, margin)
+    if state.loss.family.coupled:
+        columns, counts = np.unique(indices // outputs, return_counts=True)
+        whole = columns[2 * counts >= outputs, None] * outputs + np.arange(outputs)
+        indices = np.union1d(indices, whole)
+    return indices, complete
+
+
+class WorkingSet:
+    """`indices` are flat, in any order. `coordinates.weights` go from `start` to the model's minimum."""
+
+    def __init__(self, state: State, indices: IntArray) -> None:
+        self.state, self.indices, self.size = state, indices, len(indices)
+        self.columns = indices if state.loss.outputs == 1 else indices // state.loss.outputs
+        self.coordinates = Coordinates(*np.empty((len(Coordinates._fields), self.size)))
+        state.loss.backend(coordinate.gather)(
+            self.size,
+            indices,
+            self.columns,
+            state.parameters,
+            state.gradient,
+            state.penalties,
+            self.coordinates,
+        )
+        self.start = state.parameters.take(indices)
+
+    def damp(self, diagonal: FloatArray) -> None:
+        """Set the ridges and tolerances, given the diagonal of the loss's Hessian."""
+        state, self.diagonal = self.state, diagonal
+        sizes = state.objective.column_sizes if state.caution else state.objective.column_norms
+        state.loss.backend(coordinate.damp)(
+            self.size, self.columns, diagonal, sizes, state.caution, self.rounding, self.coordinates
+        )
+
+    @property
+    def rounding(self) -> float:
+        """The error in a slope, over the root of its curvature."""
+        return PRODUCT_ROUNDING * self.state.scale**0.5
+
+    def direction(self, moves: FloatArray, intercepts: FloatArray) -> FloatArray:
+        direction = np.zeros(self.state.parameters.shape)
+        direction.put(self.indices, moves)
+        direction[-1] = intercepts
+        return direction
+
+    @cached_property
+    def _whole(self) -> IntArray:
+        """The places of the weights of columns that have all their classes here, a column a row."""
+        outputs, order = self.state.loss.outputs, np.argsort(self.indices)
+        _, counts = np.unique(self.columns, return_counts=True)
+        return order[np.repeat(counts == outputs, counts)].reshape(-1, outputs)
+
+    def shift_classes(self) -> float:
+        """Move all of a column's classes alike, which only the penalty sees. Return the gain."""
+        if not self.state.loss.family.coupled or not len(whole := self._whole):
+            return 0.0
+        c, penalty = self.coordinates, self.state.objective.penalty.take(self.columns[whole[:, 0]])
+        weights = c.weights[whole]
+        shifted = penalty.shifted(weights)
+        c.slopes[whole] += c.ridges[whole] * (shifted - weights)
+        c.weights[whole] = shifted
+        return max(penalty.value(weights) - penalty.value(shifted), 0.0)
