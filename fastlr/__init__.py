@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from fastlr.estimators.encoder import Encoder as Encoder
     from fastlr.estimators.lasso import ElasticNet as ElasticNet
     from fastlr.estimators.lasso import Lasso as Lasso
+    from fastlr.estimators.lasso_cv import ElasticNetCV as ElasticNetCV
+    from fastlr.estimators.lasso_cv import LassoCV as LassoCV
     from fastlr.estimators.least_squares import LinearRegression as LinearRegression
     from fastlr.estimators.least_squares import Ridge as Ridge
     from fastlr.estimators.logistic import LogisticRegression as LogisticRegression
     from fastlr.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+    from fastlr.estimators.ridge_cv import RidgeCV as RidgeCV
     from fastlr.estimators.sgd import SGDClassifier as SGDClassifier
     from fastlr.estimators.sgd import SGDRegressor as SGDRegressor
     from fastlr.io import dump_svmlight as dump_svmlight
@@ -55,6 +58,8 @@ _MODULES = {
     "estimators.logistic_cv": "LogisticRegressionCV",
     "estimators.least_squares": "LinearRegression Ridge",
     "estimators.lasso": "Lasso ElasticNet",
+    "estimators.lasso_cv": "LassoCV ElasticNetCV",
+    "estimators.ridge_cv": "RidgeCV",
 }
 _HOMES = {name: f"fastlr.{home}" for home, names in _MODULES.items() for name in names.split()}
 if not TYPE_CHECKING:  # A type checker would take a computed list for an empty one.

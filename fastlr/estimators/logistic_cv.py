@@ -1,62 +1,66 @@
 """LogisticRegressionCV."""
 
-import warnings
-from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn import get_config
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring, get_scorer_names
-from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.metrics import get_scorer_names
+from sklearn.utils.metadata_routing import UNUSED
 
-from fastlr.backends.threads import serial_blas
-from fastlr.data.features import is_frame
-from fastlr.data.inputs import is_sparse
-from fastlr.data.matrix import FloatArray
+from fastlr.data.matrix import FloatArray, IntArray, outputs_of
 from fastlr.data.targets import as_sample_weight
+from fastlr.estimators.cross_validated import COUNT, CrossValidated
 from fastlr.estimators.logistic import ExactClassifier, LogisticRegression
-from fastlr.model import Model
-from fastlr.progress import progress
-from fastlr.training.logistic import Fit, prepare
-from fastlr.training.logistic_path import fit_paths
+from fastlr.estimators.parameters import StrOptions
+from fastlr.estimators.scoring import Scorer, with_offsets
+from fastlr.fit import Data, Fit
+from fastlr.path.grid import Grid, as_ratios, as_values, entry_range
+from fastlr.path.metrics import Truth
+from fastlr.path.models import Packed
+from fastlr.path.selection import Curve
+from fastlr.path.validation import Rows
+from fastlr.problem.regularisation import Regularisation
 
-# The folds' fits only rank the values of C, so by default they stop at this gap.
-FOLD_TOL = 1e-4
 
-
-class LogisticRegressionCV(ExactClassifier):
+class LogisticRegressionCV(CrossValidated, ExactClassifier):
     """`LogisticRegression`, with C and `l1_ratio` chosen by cross-validation.
 
     Parameters
     ----------
     Cs : int or sequence of float, default=10
-        The values of C, or how many to spread evenly in log from 1e-4 to 1e4.
+        The values of C, or how many to spread evenly in log. Under L2 they go from 1e-4 to 1e4.
+        Under L1 they start at the C that just zeroes every weight.
+    alphas : int, sequence of float or None, default=None
+        In place of `Cs`: values of `LogisticRegression`'s `alpha`, or a count.
+    eps : float, default=1e-4
+        Under L1, the last penalty of a count, as a share of the one at which the column most
+        correlated with y enters.
     l1_ratios : sequence of float or None, default=None
         None means pure L2.
     cv : int, splitter, iterable of (train, test) or None, default=None
-        None means five stratified folds.
+        None means five folds, stratified if y holds one label a row.
     scoring : str, callable or None, default="neg_log_loss"
         One of scikit-learn's scorers. None means accuracy. `score` uses it too.
+    select : {"best", "1se"}, default="best"
+        "1se" takes the strongest penalty within one standard error of the best score.
     refit : bool, default=True
-        Fit all rows with the best settings. Otherwise average each fold's best model.
+        Fit all rows with the chosen penalty. Otherwise average each fold's best model.
     tol : float or None, default=None
         As for `LogisticRegression`, except that None means 1e-4 on the folds.
-    penalty, fit_intercept, class_weight, random_state, solver, max_iter, verbose, n_jobs, \
-backend, dual, intercept_scaling
+    penalty, fit_intercept, class_weight, targets, penalty_factor, bounds, standardize, features, \
+random_state, solver, max_iter, verbose, n_jobs, backend, dual, intercept_scaling, multi_class
         As for `LogisticRegression`.
 
     Attributes
     ----------
     C_, l1_ratio_ : float
     Cs_, l1_ratios_ : ndarray
+    alpha_, alphas_
+        Only if `alphas` was given.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, n_outputs, n_features + 1)
-        The intercept is last, and left out without `fit_intercept`.
+        Made when it is read, from models that are held sparsely. The intercept is last, and left
+        out without `fit_intercept`. A saved file does not have it.
     coef_, intercept_, classes_, gap_, solver_, history_
         As for `LogisticRegression`.
 
@@ -64,20 +68,22 @@ backend, dual, intercept_scaling
     --------
     >>> from sklearn.datasets import load_iris
     >>> from fastlr import LogisticRegressionCV
-    >>> LogisticRegressionCV(Cs=[0.01, 10.0]).fit(*load_iris(return_X_y=True)).C_
+    >>> LogisticRegressionCV(Cs=[0.01, 10.0, 1e6]).fit(*load_iris(return_X_y=True)).C_
     10.0
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactClassifier._parameter_constraints,
+        **CrossValidated._parameter_constraints,
         "penalty": [StrOptions({"auto", "l1", "l2", "elasticnet"})],
-        "Cs": [Interval(Integral, 1, None, closed="left"), "array-like"],
+        "Cs": [COUNT, "array-like"],
+        "alphas": [COUNT, "array-like", None],
         "l1_ratios": ["array-like", None],
-        "cv": ["cv_object"],
         "scoring": [StrOptions(set(get_scorer_names())), callable, None],
         "refit": ["boolean"],
         "use_legacy_attributes": [bool],
     }
+    _fold_tol = 1e-4
     # `score` only passes its weights on, so weights that the scorer does not take are an error.
     __metadata_request__score: ClassVar[dict[str, str]] = {"sample_weight": UNUSED}
 
@@ -85,14 +91,22 @@ backend, dual, intercept_scaling
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = None,
+        eps: float = 1e-4,
         l1_ratios: Any = None,
         cv: Any = None,
         scoring: Any = "neg_log_loss",
+        select: str = "best",
         refit: bool = True,
         penalty: str = "auto",
         tol: float | None = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        targets: str = "labels",
+        penalty_factor: Any = None,
+        bounds: Any = None,
+        standardize: bool = False,
+        features: Any = None,
         random_state: Any = None,
         solver: str = "auto",
         max_iter: int | None = None,
@@ -101,157 +115,116 @@ backend, dual, intercept_scaling
         backend: str | None = None,
         dual: bool = False,
         intercept_scaling: float = 1.0,
+        multi_class: str = "auto",
         use_legacy_attributes: bool = False,
     ) -> None:
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.penalty = penalty
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.use_legacy_attributes = use_legacy_attributes
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit and score every setting on every fold. `params` are routed to `cv` and `scoring`."""
-        self._validate_params()
-        Cs, ratios = self._grid()
-        y = self._target(y)
-        base = self._settings(Cs[0], ratios.max())
-        on_folds = replace(base, tol=FOLD_TOL if self.tol is None else self.tol)
-        rising = np.argsort(Cs, kind="stable")
-        paths = [[replace(on_folds, C=C, l1_ratio=r) for C in Cs[rising]] for r in ratios]
-        splitting, scoring = self._routed("fit", sample_weight, params)
-        with serial_blas():
-            problem = prepare(X, y, replace(base, C=Cs.min()), sample_weight)
-            X = X.tocsr() if is_sparse(X) else X if is_frame(X) else np.asarray(X)
-            splits = check_cv(self.cv, y, classifier=True).split(X, y, **splitting)
-            folds = [[np.arange(len(y))[rows] for rows in fold] for fold in splits]
-            if not folds:
-                raise ValueError("cv gave no folds; an iterator of folds can be used only once")
-            if any((y[train] == y[train[:1]]).all() for train, _ in folds):
-                raise ValueError(
-                    "a fold of cv trains on only one class; use stratified or shuffled folds"
-                )
-            shape = len(folds), len(ratios), len(Cs)
-            with progress(bool(self.verbose), "cross-validate", int(np.prod(shape))) as advance:
-                fitted = fit_paths(problem, [train for train, _ in folds], paths, advance)
-            fits = np.array(fitted, dtype=object).reshape(shape)[:, :, np.argsort(rising)]
-            scores = np.array(
-                [self._scores(fits[k], X, y, test, scoring) for k, (_, test) in enumerate(folds)]
-            )
-            if messages := [fit.warning for fit in fits.flat if fit.warning]:
-                warnings.warn(f"On a fold: {messages[0]}", ConvergenceWarning, stacklevel=2)
-
-            ranked = np.nan_to_num(scores, nan=-np.inf).reshape(len(folds), -1)
-            best = (
-                np.full(len(folds), ranked.sum(axis=0).argmax()) if self.refit else ranked.argmax(1)
-            )
-            ratio_at, C_at = np.unravel_index(best, shape[1:])
-            chosen = fits[np.arange(len(folds)), ratio_at, C_at]
-            C, ratio = Cs[C_at].mean(), ratios[ratio_at].mean()
-            final = Fit(_average([fit.model for fit in chosen]), np.inf, [], None)
-            if self.refit:
-                C, ratio = Cs[C_at[0]], ratios[ratio_at[0]]
-                final = problem.solve(replace(base, C=C, l1_ratio=ratio), chosen[0].model)
-        coefs = np.array([self._coefficients(fit.model) for fit in fits.flat])
-        return self._adopt(
-            final,
-            C_=float(C),
-            l1_ratio_=float(ratio),
-            Cs_=Cs,
-            l1_ratios_=ratios,
-            scores_=scores,
-            n_iter_=np.reshape([len(fit.history) for fit in fits.flat], shape),
-            coefs_paths_=coefs.reshape(*shape, *coefs.shape[1:]),
+        self.Cs, self.alphas, self.eps, self.l1_ratios = Cs, alphas, eps, l1_ratios
+        self.cv, self.scoring, self.select, self.refit = cv, scoring, select, refit
+        self.penalty, self.fit_intercept, self.class_weight = penalty, fit_intercept, class_weight
+        self.penalty_factor, self.bounds, self.standardize = penalty_factor, bounds, standardize
+        self.targets, self.features, self.random_state = targets, features, random_state
+        self.solver, self.tol, self.max_iter, self.verbose = solver, tol, max_iter, verbose
+        self.n_jobs, self.backend, self.use_legacy_attributes = (
+            n_jobs,
+            backend,
+            use_legacy_attributes,
         )
+        self.dual, self.intercept_scaling, self.multi_class = dual, intercept_scaling, multi_class
 
-    def _grid(self) -> tuple[FloatArray, FloatArray]:
+    def _grid(self, rows: Rows | None) -> Grid:
         if self.use_legacy_attributes:
             raise ValueError("use_legacy_attributes must be False: only the new shapes exist here")
-        spread = isinstance(self.Cs, Integral)
-        Cs = np.logspace(-4, 4, self.Cs) if spread else np.array(self.Cs, dtype=np.float64)
-        if Cs.ndim != 1 or not len(Cs) or not (Cs > 0).all():
-            raise ValueError(f"Cs is {self.Cs!r}; give a count, or a list of positive numbers")
-        ratios = np.array([0.0] if self.l1_ratios is None else self.l1_ratios, dtype=np.float64)
-        if ratios.ndim != 1 or not len(ratios) or not ((ratios >= 0) & (ratios <= 1)).all():
-            raise ValueError(f"l1_ratios is {self.l1_ratios!r}; give a list of numbers in [0, 1]")
+        ratios = as_ratios([0.0] if self.l1_ratios is None else self.l1_ratios, "l1_ratios")
         if self.penalty in ("l1", "l2") or self.l1_ratios is None:
             ratios = np.array([self._l1_ratio(None)])
-        return Cs, ratios
+        name, given = ("C", self.Cs) if self.alphas is None else ("alpha", self.alphas)
+        if name == "alpha" and not (isinstance(self.Cs, Integral) and self.Cs == 10):
+            raise ValueError("Cs and alphas are both given; give only one of them")
+        if not isinstance(given, Integral):
+            return Grid.of(name, as_values(given, name), ratios)
+        Cs, derived = np.logspace(-4, 4, int(given)), bool(ratios.any())
+        if rows is None:
+            return Grid.of(name, Cs if name == "C" else 1e-6 / Cs, ratios)
+        if derived:
+            first, leading = entry_range(rows.problem, self._penalty_at(1.0, 1.0), self._options())
+            ends = ratios[ratios > 0].min() / first, ratios.max() / (self.eps * leading)
+            Cs = np.geomspace(*ends, int(given))
+        values = Cs if name == "C" else 1 / (Cs * rows.problem.design.weight)
+        return Grid.of(name, values, ratios, derived)
 
-    def _coefficients(self, model: Model) -> FloatArray:
-        return np.c_[model.coef_, model.offsets] if self.fit_intercept else model.coef_
+    def _fitted_grid(self) -> tuple[Grid, float, float]:
+        own, name = vars(self), "C" if self.alphas is None else "alpha"
+        return Grid.of(name, own[f"{name}s_"], own["l1_ratios_"]), own[f"{name}_"], own["l1_ratio_"]
 
-    def _scores(self, fits: Any, X: Any, y: Any, test: Any, params: dict[str, Any]) -> FloatArray:
-        """The score of each of one fold's fits on its test rows."""
-        scorer, estimator = (
-            self._scorer(),
-            LogisticRegression(n_jobs=self.n_jobs, backend=self.backend),
-        )
-        held_out, scores = _safe_indexing(X, test), []
-        params = {
-            name: np.asarray(value)[test] if np.shape(value)[:1] == y.shape else value
-            for name, value in params.items()
-        }
-        # A fold's test rows may lack a class, which the scorers of probabilities must be told.
-        if self.scoring in ("neg_log_loss", "neg_brier_score"):
-            scorer._kwargs = {**scorer._kwargs, "labels": fits.flat[0].model.classes_}
-        for fit in fits.flat:
-            estimator._model = fit.model
-            scores.append(scorer(estimator, held_out, y[test], **params))
-        return np.reshape(scores, fits.shape)
+    def _at(self, value: float, ratio: float) -> Regularisation:
+        if self.alphas is None:
+            return self._penalty_at(value, ratio)
+        return self._regularisation(value * ratio, value * (1.0 - ratio), None)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+    def _plain(self, value: float, ratio: float) -> LogisticRegression:
+        strength: Any = {"C" if self.alphas is None else "alpha": value}
+        return LogisticRegression(l1_ratio=ratio, **strength)
+
+    def _results(self, rows: Rows, grid: Grid, value: float, ratio: float) -> dict[str, Any]:
+        values = grid.as_given(grid.values[0])
+        results = {"C_": value, "Cs_": values, "l1_ratio_": ratio, "l1_ratios_": grid.ratios}
+        if self.alphas is not None:
+            with np.errstate(divide="ignore"):
+                C, *Cs = 1 / (np.append(value, values) * rows.problem.design.weight)
+            results |= {"C_": float(C), "Cs_": np.array(Cs), "alpha_": value, "alphas_": values}
+        return results
+
+    def _more_results(self, curve: Curve, iterations: IntArray) -> dict[str, Any]:
+        return {"n_iter_": iterations}
+
+    def _attributes(self, result: Fit) -> dict[str, Any]:
+        return {}
+
+    def _scoring(self) -> Any:
+        return self.scoring or "accuracy"
+
+    def _folds(
+        self, data: Data, rows: Rows, splitting: dict[str, Any]
+    ) -> list[tuple[IntArray, IntArray]]:
+        folds, y = super()._folds(data, rows, splitting), data.y
+        if y.ndim == 1 and self.targets == "labels":
+            for train, _ in folds:
+                if (y[train] == y[train[0]]).all():
+                    raise ValueError(
+                        "a fold of cv trains on only one class; use stratified or shuffled folds"
+                    )
+        return folds
+
+    @property
+    def coefs_paths_(self) -> FloatArray:
+        like, own = self._fitted(), vars(self)
+        if "coefs_paths_" in own:  # As version 1 stored it.
+            return own["coefs_paths_"]
+        if "_paths" not in own:
+            raise AttributeError("coefs_paths_ is not saved in a model file; pickle keeps it")
+        grid, width = self._fitted_grid()[0], len(like.weights)
+        shape = outputs_of(like.weights), width + bool(self.fit_intercept)
+        table = np.empty((*self.scores_.shape, *shape))
+        for fold, path, place in np.ndindex(self.scores_.shape):
+            model = Packed(*own["_paths"][fold][path][place]).model(like)
+            cells = table[fold, path, grid.order[place]]
+            cells[:, :width], cells[:, width:] = model.coef_, model.offsets[:, None]
+        return table
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any
+    ) -> float:
         """The score that `scoring` gives."""
-        return self._scorer()(self, X, y, **self._routed("score", sample_weight, params)[1])
-
-    def _scorer(self) -> Any:
-        scorer = check_scoring(self, self.scoring or "accuracy")
-        # A name cannot carry a request, so it weighs the rows as it does with routing off.
-        if get_config()["enable_metadata_routing"] and not callable(self.scoring):
-            scorer.set_score_request(sample_weight=True)
-        return scorer
-
-    def _routed(
-        self, method: str, sample_weight: Any, params: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The metadata for the splitter, and for the scorer."""
-        rows = np.asarray(sample_weight).shape[:1]
-        weights = {"sample_weight": as_sample_weight(sample_weight, *rows)} if rows else {}
-        if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, method, **weights, **params)
-            return routed.splitter.get("split", {}), routed.scorer.score
-        if params:
-            raise ValueError(
-                f"Passing extra keyword arguments to {type(self).__name__}.{method} is only "
-                f"supported if enable_metadata_routing=True; got {sorted(params)}"
-            )
-        return {}, weights
-
-    def get_metadata_routing(self) -> Any:
-        """Route metadata to the splitter and the scorer."""
-        scoring = (
-            MethodMapping().add(caller="score", callee="score").add(caller="fit", callee="score")
-        )
-        return (
-            MetadataRouter(owner=type(self).__name__)
-            .add_self_request(self)
-            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-            .add(scorer=self._scorer(), method_mapping=scoring)
-        )
-
-
-def _average(models: list[Model]) -> Model:
-    weights = np.mean([model.weights for model in models], axis=0)
-    return replace(models[0], weights=weights, offsets=np.mean([m.offsets for m in models], axis=0))
+        model, data = self._fitted(), self._data(X, y, sample_weight, offset)
+        weights = as_sample_weight(sample_weight, data.y.shape[0])
+        params = self._routed("score", sample_weight is not None, weights, params)[1]
+        scorer = Scorer(self._scoring(), self._wrapped)
+        if self._scoring() == "accuracy":
+            return super().score(X, y, sample_weight, offset)
+        if not isinstance(self.scoring, str):
+            own = self if offset is None else self._wrapped(with_offsets(model, offset))
+            return scorer.of_rows(own, X, y, params)
+        scores = np.asarray(model.decision_function(X, offset))
+        weights = as_sample_weight(sample_weight, len(scores))
+        truth = Truth.of(data.y, weights, model, self.targets == "probabilities")
+        return scorer.of_scores(truth, scores.reshape(len(scores), -1), params)

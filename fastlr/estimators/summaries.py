@@ -2,9 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fastlr.data import targets
 from fastlr.estimators.base import require_aligned
 
 if TYPE_CHECKING:
@@ -51,36 +48,12 @@ class Summarised:
         >>> table.names, table.std_err.round(3), table.odds_ratios().coef.round(3)
         (['x0', 'intercept'], array([1.633, 1.155]), array([9.   , 0.333]))
         """
-        from fastlr.inference import models
-        from fastlr.inference.optimum import Constraints
+        from fastlr.inference.inputs import Rows
+        from fastlr.inference.models import summarise
 
-        model = self._fitted()
-        require_aligned(X, y=y, sample_weight=sample_weight, offset=offset, cluster=cluster)
+        model, data = self._fitted(), self._data(X, y, sample_weight, offset)
+        require_aligned(X, cluster=cluster)
         name = getattr(y, "name", None)
         names = [str(it) for it in getattr(y, "columns", [] if name in (None, "") else [name])]
-        y = self._target(y, several=model.classes_ is None)
-        matrix = models.matrix_of(model, X)
-        rows, width = matrix.shape
-        weights = targets.as_sample_weight(sample_weight, rows)
-        if model.classes_ is None:
-            y = targets.as_reals(y, "y", rows)
-            strengths = np.resize(self._alpha(), np.size(model.intercept_))
-        else:
-            C, ratio = (self.C, self.l1_ratio) if hasattr(self, "C") else (self.C_, self.l1_ratio_)
-            penalty = self._settings(C, self._l1_ratio(ratio)).penalty
-            if penalty.l1:
-                raise ValueError(
-                    "summary is not available with an L1 penalty: it holds coefficients at exactly "
-                    "0, so they have no Gaussian distribution. Use an L2 penalty, or none."
-                )
-            y = targets.codes_among(targets.as_labels(y, rows), model.classes_)
-            totals = targets.class_totals(y, weights, len(model.classes_))
-            weights = weights * targets.class_factors(self.class_weight, model.classes_, totals)[y]
-            strengths = np.array([penalty.l2])
-        upper = np.append(np.full(width, np.inf), np.inf if self.fit_intercept else 0.0)
-        if model.encoding is not None:
-            upper[:-1][model.encoding.is_reference] = 0.0
-        limits = [Constraints(np.append(np.full(width, it), 0), -upper, upper) for it in strengths]
-        offsets = None if offset is None else targets.as_reals(offset, "offset", rows)
-        given = models.Rows(matrix, y, weights, offsets, names)
-        return models.summarise(model, given, limits, self.tol or 0.0, errors, cluster)
+        rows = Rows.of(model, data, self._family(), self._penalty(), self.fit_intercept, names)
+        return summarise(model, rows, self.tol or 0.0, errors, cluster)

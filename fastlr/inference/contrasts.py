@@ -26,15 +26,11 @@ class Contrasts:
 
     @classmethod
     def of(cls, model: Model, X: Matrix, weights: FloatArray, intercept: bool) -> "Contrasts":
-        base, groups, width = np.array([X.shape[1]]), [], X.shape[1]
+        base = np.array([X.shape[1]])
         if model.encoding is None:
             return cls([], base, np.arange(0))
         empty = model.encoding.is_reference
-        for span in map(np.asarray, model.encoding.spans.values()):
-            if len(span) > 1 and not empty[span].any():
-                is_level = 1.0 * np.isin(np.arange(width), span)
-                if (X.times(is_level)[weights > 0] == 1).all():
-                    groups.append(span)
+        groups = [span for span in model.encoding.categories.values() if not empty[span].any()]
         if groups:
             # A level that no row has cannot be the one that the others are set against.
             is_empty = X.squares(weights) == 0

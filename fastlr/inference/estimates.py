@@ -90,7 +90,8 @@ class Estimates:
             held = ~known & (coef == self._no_effect)
             axes.plot(coef[held], places[held], "o", color=colour, markersize=4, fillstyle="none")
             for place in places[~known & ~held]:
-                axes.text(self._no_effect, place, " no interval", va="center", size=7, color=colour)
+                style = {"va": "center", "size": 8, "transform": axes.get_yaxis_transform()}
+                axes.text(0.02, place, "not determined", color=colour, **style)
         axes.axvline(self._no_effect, color="0.5", linewidth=0.8, zorder=0)
         labels = [printable(self.names[k]) for k in shown]
         axes.set_yticks(range(len(shown)), labels, parse_math=False)

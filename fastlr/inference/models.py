@@ -1,59 +1,26 @@
 """The Summary of a linear or a logistic model, on the rows that it was fitted to."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastlr.backends.threads import serial_blas
-from fastlr.data.inputs import require_data
-from fastlr.data.matrix import FloatArray, Matrix, outputs_of
+from fastlr.data.matrix import FloatArray, outputs_of
 from fastlr.data.names import listed
 from fastlr.inference.contrasts import Contrasts
-from fastlr.inference.likelihoods import Categorical, Gaussian, Likelihood
+from fastlr.inference.inputs import MOST_COEFFICIENTS, Rows
 from fastlr.inference.optimum import Checker, Constraints, Optimum
 from fastlr.inference.sandwich import Errors
 from fastlr.inference.summary import Summary, Target
-from fastlr.model import Model, require_width
+from fastlr.model import Model
 from fastlr.problem.information import undetermined
-from fastlr.problem.separation import class_shares
 
-# The covariance of this many coefficients takes 130 MB and a few seconds.
-MOST_COEFFICIENTS = 4000
 # Targets that each need a covariance of their own may hold this many such matrices in all.
 MOST_MATRICES = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """What a model was fitted to. `y` and `offsets` have a row for each row of X."""
-
-    X: Matrix
-    y: Any
-    weights: FloatArray
-    offsets: FloatArray | None
-    # The names of y's columns, if it had any.
-    names: list[str]
-
-
-def matrix_of(model: Model, X: Any) -> Matrix:
-    model.check(finite=True)
-    width, coupled = len(model.weights), outputs_of(model.weights) if model.link == "logit" else 1
-    if width * coupled > MOST_COEFFICIENTS:
-        raise ValueError(
-            f"summary has a limit of {MOST_COEFFICIENTS:,} coefficients, because their covariance "
-            f"is a dense matrix; this model has {width:,} columns x {coupled} output(s)"
-        )
-    matrix = model._matrix(X)
-    require_width(matrix.shape[1], width)
-    require_data(matrix)
-    return matrix.checked()
-
-
-def summarise(
-    model: Model, rows: Rows, limits: list[Constraints], tol: float, errors: Any, cluster: Any
-) -> Summary:
-    """`limits` has an entry for each independent target."""
+def summarise(model: Model, rows: Rows, tol: float, errors: Any, cluster: Any) -> Summary:
+    likelihoods, limits = rows.likelihoods, rows.limits
     regression, width = model.classes_ is None, len(model.weights)
     kind = Errors.of(errors, cluster, rows.weights, regression)
     if len(limits) * width**2 > MOST_MATRICES * MOST_COEFFICIENTS**2 and not (
@@ -69,7 +36,7 @@ def summarise(
     starts = np.hsplit(
         np.vstack([weights, np.resize(model.offsets, weights.shape[1])]), len(limits)
     )
-    likelihoods, checker = _likelihoods(model, rows, len(limits)), Checker(rows.X, tol)
+    checker = Checker(rows.X, tol)
     count = rows.weights.sum()
     with serial_blas():
         optima = list(map(checker.optimum, likelihoods, limits, starts))
@@ -137,23 +104,6 @@ def summarise(
         _X=rows.X,
         _weights=rows.weights,
     )
-
-
-def _likelihoods(model: Model, rows: Rows, targets: int) -> list[Likelihood]:
-    offsets = None if rows.offsets is None else rows.offsets.reshape(len(rows.weights), -1).T
-    if model.link == "logit":
-        shares = class_shares(rows.y, max(2, outputs_of(model.weights)))
-        return [Categorical(shares, rows.weights, offsets)]
-    y = rows.y.reshape(len(rows.weights), -1).T
-    if len(y) != targets:
-        raise ValueError(f"y has {len(y)} target(s), and the model has {targets}")
-    if model.classes_ is None:
-        return [Gaussian(each, rows.weights) for each in (y if offsets is None else y - offsets)]
-    shifts = [None] * targets if offsets is None else np.broadcast_to(offsets, y.shape)[:, None]
-    return [
-        Categorical(class_shares(each, 2), rows.weights, shift)
-        for each, shift in zip(y, shifts, strict=True)
-    ]
 
 
 def _effective_parameters(optimum: Optimum, limits: Constraints) -> float:

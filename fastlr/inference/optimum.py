@@ -75,7 +75,8 @@ class Checker:
             free = step.free.any(axis=1) & (limits.l2 == 0)
             found = separation(self.X, likelihood.shares, likelihood.weights, scores, free)
             if len(separating := found.columns):
-                likelihood = replace(likelihood, vanishing=found.vanishing)
+                gone = found.vanishing | (likelihood.shares @ likelihood.weights == 0)[:, None]
+                likelihood = replace(likelihood, vanishing=gone)
                 step = self._step(likelihood, limits, parameters)
                 misfit = bool((found.vanishing & (scores == scores.max(axis=0))).any())
 

@@ -1,0 +1,168 @@
+"""Ridge regression's exact leave-one-out errors, for every alpha from one factorisation.
+
+Without row i, its error is e / (1 - h), for its residual e and leverage h in the fit to all rows.
+With more columns than rows, the same is (G y)_i / G_ii for G = (K + alpha I)^-1, where K holds the
+rows' products (Rifkin and Lippert, 2007). Targets and errors are (rows, targets).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from fastlr.data.matrix import FloatArray, IntArray, Matrix
+from fastlr.data.shards import Shard
+from fastlr.fit import Options, Problem
+from fastlr.model import Model
+from fastlr.path.selection import Curve
+from fastlr.problem.information import information
+from fastlr.problem.regularisation import Regularisation
+from fastlr.problem.separation import native
+
+# The side of the largest matrix that is factorised: 130 MB, and some seconds.
+LARGEST_SIDE = 4000
+# The multiply-adds that the leverages may take. Past that, five folds are far quicker.
+MOST_WORK = 1e12
+# The relative rounding that the errors may have.
+LARGEST_ERROR = 1e-6
+# Numbers in a block of rows, which should stay in the second-level cache.
+BLOCK_ENTRIES = 1 << 17
+
+
+class Solved(NamedTuple):
+    """`errors(rows)` is (rows, alphas, targets); `parameters` (alphas, columns + 1, targets)."""
+
+    errors: Callable[[IntArray], FloatArray]
+    parameters: FloatArray
+    # The numbers that a row's work holds.
+    row_entries: int
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    problem: Problem
+    shard: Shard
+    solved: Solved
+
+    def models(self, penalty: Regularisation, options: Options) -> list[Model]:
+        """The fit to all rows at each alpha."""
+        wholes = (self.problem.design.to_user(it)[0] for it in self.solved.parameters)
+        return [self.problem._model(whole, penalty, options) for whole in wholes]
+
+    def table(self) -> FloatArray:
+        return np.concatenate(self._each_block(lambda _, errors: errors))
+
+    def curves(self) -> list[Curve]:
+        """Minus the mean over the rows of weight x error^2: for all targets, and then for each."""
+
+        def moments(rows: IntArray, errors: FloatArray) -> FloatArray:
+            squares = self.shard.weights[rows, None, None] * np.square(errors)
+            squares = np.dstack([squares.mean(axis=2), squares])
+            return np.stack([squares.sum(axis=0), np.square(squares).sum(axis=0)])
+
+        count = self.shard.shape[0]
+        means, seconds = np.sum(self._each_block(moments), axis=0).swapaxes(1, 2) / count
+        errors = np.sqrt(np.maximum(seconds - means**2, 0.0) / (count - 1))
+        return [Curve(-a[None], b[None], -a[None]) for a, b in zip(means, errors, strict=True)]
+
+    def _each_block(self, work: Callable[[IntArray, FloatArray], FloatArray]) -> list[FloatArray]:
+        step = 64 + BLOCK_ENTRIES // self.solved.row_entries
+
+        def share(first: int, last: int) -> list[FloatArray]:
+            blocks = (np.arange(k, min(k + step, last)) for k in range(first, last, step))
+            return [work(rows, self.solved.errors(rows)) for rows in blocks]
+
+        parts = self.shard.X.each_range(share, self.solved.row_entries / 20)
+        return [result for part in parts for result in part]
+
+
+def left_out(problem: Problem, alphas: FloatArray) -> LeftOut | None:
+    """None if there are bounds, or if a factorisation would be too slow or too inexact."""
+    shard, found = problem.design.shards.local, None
+    assert shard is not None
+    rows, width = int(np.count_nonzero(shard.weights)), shard.shape[1]
+    if rows < 2:
+        raise ValueError(f"leave-one-out needs two rows that have weight, and X has {rows} sample")
+    if problem.unit.bounded:
+        return None
+    l2 = np.broadcast_to(problem.unit.l2, (width, 1))[:, 0]
+    given = shard.X, shard.y, shard.weights, l2, problem.design.intercept, alphas
+    if rows < width and rows <= LARGEST_SIDE:
+        found = _by_rows(*given)
+    if found is None and width <= LARGEST_SIDE and shard.entries * width <= MOST_WORK:
+        found = _by_columns(*given)
+    return None if found is None else LeftOut(problem, shard, found)
+
+
+def _by_columns(
+    X: Matrix,
+    y: FloatArray,
+    weights: FloatArray,
+    l2: FloatArray,
+    intercept: bool,
+    alphas: FloatArray,
+) -> Solved:
+    # Where the Hessian at the least alpha is I and the penalty diagonal, all Hessians are diagonal.
+    l2, free = np.append(l2, 0.0), np.append(np.ones(len(l2), dtype=bool), intercept)
+    found = information(X, lambda a, b: weights, alphas.min() * l2, free[:, None])
+    root = found.lifted_root[:, 0]
+    penalties, rotation = np.linalg.eigh(root.T * l2 @ root)
+    inverses = 1 / (1 + np.outer(np.maximum(penalties, 0.0), alphas - alphas.min()))
+    level = intercept * np.average(y, axis=0, weights=weights)
+    sums = found.basis.transposed_times(weights * (y - level).T)
+    coordinates = inverses[:, :, None] * (rotation.T @ (found.root[:, 0].T @ sums))[:, None]
+    axes, serial = root @ rotation, replace(X, threads=1)
+
+    def errors(rows: IntArray) -> FloatArray:
+        block = serial.take_rows(rows).times(axes[:-1], axes[-1])
+        residuals = (y[rows] - level)[:, None] - np.tensordot(block, coordinates, 1)
+        spare = 1 - weights[rows, None] * (np.square(block, out=block) @ inverses)
+        return residuals / np.where(spare > 1e-13, spare, np.nan)[:, :, None]
+
+    parameters = np.tensordot(axes, coordinates, 1).swapaxes(0, 1)
+    parameters[:, -1] += level
+    return Solved(errors, parameters, len(axes) + len(alphas) * y.shape[1])
+
+
+def _by_rows(
+    X: Matrix,
+    y: FloatArray,
+    weights: FloatArray,
+    l2: FloatArray,
+    intercept: bool,
+    alphas: FloatArray,
+) -> Solved | None:
+    kept, free = np.flatnonzero(weights), np.flatnonzero(l2 == 0)
+    if len(free) >= len(kept):
+        return None
+    roots, stored = np.sqrt(weights[kept])[:, None], native(X)[kept]
+    spreads = np.divide(1, l2, out=np.zeros_like(l2), where=l2 > 0)
+    scaled = stored * np.sqrt(spreads)
+    products, loose = scaled @ scaled.T, stored[:, free]
+    if not isinstance(stored, np.ndarray):
+        products, loose = products.toarray(), loose.toarray()
+    products *= roots * roots.T
+    loose = roots * np.c_[loose, np.full(len(kept), 1.0 * intercept)]
+    lengths = np.maximum(np.linalg.norm(loose, axis=0), 1e-300)
+    # What has no penalty is projected out, and given a negative eigenvalue by which it is dropped.
+    span, size = scipy.linalg.orth(loose / lengths), float(products.trace()) + alphas.min()
+    projected = products - span @ (span.T @ products)
+    projected -= (projected @ span + size * span) @ span.T
+    values, vectors = np.linalg.eigh(projected)
+    values, vectors = values[span.shape[1] :], vectors[:, span.shape[1] :]
+    if not len(values) or np.finfo(float).eps * size > LARGEST_ERROR * (values[0] + alphas.min()):
+        return None
+    inverses, targets = 1 / (values[:, None] + alphas), roots * y[kept]
+    duals = np.tensordot(vectors, inverses[:, :, None] * (vectors.T @ targets)[:, None], 1)
+    table = np.zeros((len(y), *duals.shape[1:]))
+    table[kept] = duals / (roots * (np.square(vectors) @ inverses))[:, :, None]
+
+    flat = duals.reshape(len(kept), -1)
+    parameters = np.zeros((len(l2) + 1, flat.shape[1]))
+    parameters[:-1] = spreads[:, None] * (stored.T @ (roots * flat))
+    rest = np.tile(targets, len(alphas)) - products @ flat
+    parameters[np.append(free, -1)] = np.linalg.lstsq(loose / lengths, rest)[0] / lengths[:, None]
+    shaped = parameters.reshape(-1, *duals.shape[1:]).swapaxes(0, 1)
+    return Solved(table.__getitem__, shaped, flat.shape[1])
