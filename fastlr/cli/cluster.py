@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Span(NamedTuple):
     path: str
     rows: Rows
     labels: dict[float, str]
+    width: int
 
 
 @contextmanager
@@ -65,13 +66,13 @@ def read_on_workers(files: TrainingFiles, options: Namespace) -> Iterator[tuple[
         threads = sum(client.nthreads().values())
         if not threads:
             terminal.warn(f"the scheduler at {options.scheduler} has no workers yet; waiting")
-        reads = [delayed(_read)(*span, options.regression) for span in _spans(files, threads or 1)]
-        with Blocks(reads) as blocks:
+        spans = _spans(files, options.regression, threads or 1)
+        with Blocks([delayed(_read)(*span) for span in spans]) as blocks:
             census = blocks.total(_census)
             files.rows, files.labels = census.rows, census.labels
             files.seen, files.width = census.seen, len(census.seen)
             files.require_enough()
-            yield blocks.mapped(_piece, files.width), None
+            yield blocks.mapped(_piece, files.width, files.multilabel * len(files.labels)), None
 
 
 def _require_scheduler(address: str) -> None:
@@ -92,32 +93,54 @@ def _require_scheduler(address: str) -> None:
         raise ValueError(f"that is the address of a {found}")
 
 
-def _spans(files: TrainingFiles, threads: int) -> Iterator[tuple[str, tuple[int, int] | None]]:
-    """Each path, in ranges of bytes unless it is compressed."""
+def _spans(
+    files: TrainingFiles, regression: bool, threads: int
+) -> Iterator[tuple[Namespace, tuple[int, int] | None]]:
+    """Each file's options, with ranges of its bytes unless it is compressed."""
     share = sum(reader.stored for reader in files.readers) // (SPANS_PER_THREAD * threads)
     step = min(max(share, SHORTEST_SPAN), LONGEST_SPAN)
+    has_rows = False
     for reader in files.readers:
-        path = os.path.abspath(reader.source)
+        # A file's first rows settle its dialect, and most workers do not see them.
+        reader.multilabel = files.multilabel if has_rows else reader.multilabel
+        with closing(iter(reader)) as blocks:
+            rows = len(next(blocks, ()))
+        files.note_if_empty(reader.name, rows)
+        if not rows:
+            continue
+        has_rows, files.multilabel = True, bool(reader.multilabel)
+        options = Namespace(
+            files=[os.path.abspath(reader.source)],
+            threads=1,
+            regression=regression,
+            multilabel=files.multilabel,
+            weighted=bool(reader.weighted),
+        )
         if reader.size:
-            yield from ((path, (first, first + step)) for first in range(0, reader.size, step))
+            yield from ((options, (first, first + step)) for first in range(0, reader.size, step))
         else:
-            yield path, None
+            yield options, None
+    if not has_rows:
+        files.require_enough()
 
 
-def _read(path: str, span: tuple[int, int] | None, regression: bool) -> list[Span]:
-    options = Namespace(files=[path], threads=1, regression=regression, online=False)
+def _read(options: Namespace, span: tuple[int, int] | None) -> list[Span]:
     files = TrainingFiles(options, False, span)
     pile = Pile(files.size)
     for block in files.blocks():
         pile.add(block)
-    return [Span(path, pile.finish(), files.labels)]
+    return [Span(options.files[0], pile.finish(), files.labels, files.width)]
 
 
 def _census(span: Span) -> Census:
-    seen = np.zeros(span.rows.width, dtype=np.uint8)
+    seen = np.zeros(span.width, dtype=np.uint8)
     seen[span.rows.columns] = 1
-    return Census(len(span.rows.labels), span.labels, seen)
+    return Census(len(span.rows), span.labels, seen)
 
 
-def _piece(span: Span, width: int) -> Piece:
-    return Piece(span.path, span.rows.to_scipy(width), span.rows.labels, None)
+def _piece(span: Span, width: int, label_count: int) -> Piece:
+    y = span.rows.labels
+    if label_count:
+        shape = len(span.rows), label_count
+        y = type(y)((y.data, y.indices, y.indptr), shape) if len(span.rows) else np.zeros(shape)
+    return Piece(span.path, span.rows.to_scipy(width), y, span.rows.weights)
