@@ -9,6 +9,7 @@ import sys
 import warnings
 from dataclasses import dataclass, replace
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -20,6 +21,7 @@ from tests.witness import MOST_MOVED, Long, Objective
 
 FITS = int(os.environ.get("FASTLR_DIFFERENTIAL_FITS", "200"))
 BATCH = 50
+DASK_EVERY = int(os.environ.get("FASTLR_DIFFERENTIAL_DASK", "25"))
 SOLVERS = ("dual", "quasi-newton", "cholesky", "cg")
 
 
@@ -217,12 +219,24 @@ def draw(seed):
         y = targets.argmax(axis=1)
     layouts = [sp.csr_array, sp.csr_array, sp.csc_array, np.array, np.array, np.asfortranarray]
     X = pick(rng, *layouts)(X)
+    if seed % DASK_EVERY == DASK_EVERY - 1:
+        X = da.from_array(X, ((0, 7, len(y) - 7), -1), name=False, asarray=False)
     settings = {k: v for k, v in model.get_params().items() if k in SHOWN}
     name = f"{family} x {outputs}, {kind.__name__}, {shape}, {type(X).__name__}, {sorted(options)}"
     return Case(f"{type(model).__name__} {settings}, {name}", model, X, y, arguments, objective)
 
 
 SHOWN = "C", "alpha", "l1_ratio", "tol", "fit_intercept", "solver"
+
+
+def fitted(case):
+    """A named solver need not suit the problem."""
+    try:
+        return case.model.fit(case.X, case.y, **case.arguments)
+    except ValueError as error:
+        if "cannot fit this problem" not in str(error):
+            raise
+    return case.model.set_params(solver="auto").fit(case.X, case.y, **case.arguments)
 
 
 def coefficients(model):
@@ -254,7 +268,7 @@ def fault(case):
     model, objective = case.model, case.objective
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model.fit(case.X, case.y, **case.arguments)
+        fitted(case)
     W, claimed, tol = coefficients(model), np.max(model.gap_), model.tol or 1e-6
     if not ((objective.low <= W) & (objective.high >= W)).all():
         return "out of bounds"
@@ -262,6 +276,9 @@ def fault(case):
     figures = f"true gap {gap:.2g}, gap_ {claimed:.2g}, by {model.solver_}"
     if gap > claimed + 1e-13:
         return f"{'silent miss' if gap > tol and not caught else 'gap_ too low'}: {figures}"
+    # An exact fit of large columns may need more digits than float64 coefficients have.
+    if caught and gap < -tol:
+        return None
     if caught:
         return f"{'miss' if gap > tol else 'false warning'}: {figures}: {caught[0].message}"
     return None if claimed <= tol else f"gap_ above tol with no warning: {figures}"
@@ -277,7 +294,8 @@ def test_fits_reach_the_optimum_and_their_certificates_are_true(first):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_witness_finds_the_optimum_unaided(seed):
     case = draw(seed)
-    W = coefficients(case.model.set_params(tol=1e-8).fit(case.X, case.y, **case.arguments))
+    case.model.set_params(tol=1e-8)
+    W = coefficients(fitted(case))
     found = case.objective.minimise(0 * W, iterations=300)
     assert case.objective.ceiling(found) <= case.objective.ceiling(W) * (1 + 1e-7) + 1e-9
 

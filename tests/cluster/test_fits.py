@@ -14,7 +14,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from fastlr.solvers.squares import choose
+
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlr
@@ -137,7 +137,7 @@ def test_least_squares_finds_the_same_model(model, factored, form, monkeypatch):
     weights = np.arange(len(y)) // 100
     expected, rank = parameters(model.fit(X, y, weights)), model.rank_
     if not factored:
-        monkeypatch.setattr(choose, "LARGEST_FACTOR", 0)
+        monkeypatch.setattr(costs, "LARGEST_FACTOR", 0)
     model.fit(uneven(form(X)), da.from_array(y, (50, 1)), weights)
     assert_allclose(parameters(model), expected, rtol=1e-6)
     assert model.rank_ == (rank if factored else None)
