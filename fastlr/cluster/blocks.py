@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import chain
 from typing import Any, Self
+from uuid import uuid4
 
 import dask
 from dask.base import annotate, compute, get_scheduler, persist
@@ -63,7 +64,7 @@ class Blocks:
     """
 
     def __init__(self, sources: list[Any]) -> None:
-        self._parts = [delayed(Part)(source) for source in sources]
+        self._parts = [_task(Part, source) for source in sources]
         self._client: Any = getattr(get_scheduler(collections=self._parts), "__self__", None)
         self._kept, self._changed, self._futures = True, True, list[Any]()
 
@@ -85,16 +86,16 @@ class Blocks:
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of `method(block, *arguments)`. Tuples add up by item, and None absorbs all."""
         call = self._call(method, arguments)
-        sums = [delayed(_sum_over)(part, call) for part in self._parts]
+        sums = [_task(_sum_over, part, call) for part in self._parts]
         while len(sums) > FAN_IN:
             groups = (sums[first : first + FAN_IN] for first in range(0, len(sums), FAN_IN))
-            sums = [delayed(_sum)(*group) for group in groups]
+            sums = [_task(_sum, *group) for group in groups]
         return _sum(*self._round(sums))
 
     def mapped(self, method: Callable[..., Any], *arguments: Any) -> Self:
         """Replace each block by `method(block, *arguments)`."""
         call = self._call(method, arguments)
-        self._parts = [delayed(_map_over)(part, call) for part in self._parts]
+        self._parts = [_task(_map_over, part, call) for part in self._parts]
         self._changed = True
         return self
 
@@ -156,8 +157,13 @@ class Blocks:
         parts = []
         for (name, _), members in groups.items():
             with annotate(workers=[name], allow_other_workers=True):
-                parts += [delayed(_joined)(*(self._parts[k] for k in it)) for it in members if it]
+                parts += [_task(_joined, *(self._parts[k] for k in it)) for it in members if it]
         self._parts, self._changed = parts, True
+
+
+def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a group of its own. Dask deals out a large group's tasks with no regard to their data."""
+    return delayed(function)(*arguments, dask_key_name=(f"{function.__name__}-{uuid4().hex}", 0))
 
 
 def _submit(*tasks: Any, **options: Any) -> Any:
@@ -166,7 +172,7 @@ def _submit(*tasks: Any, **options: Any) -> Any:
 
 
 def _sizes(parts: Iterable[Any]) -> list[Any]:
-    return list(map(delayed(Part.__sizeof__), parts))
+    return [_task(Part.__sizeof__, part) for part in parts]
 
 
 def _release(futures: list[Any]) -> None:

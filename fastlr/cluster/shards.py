@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from fastlr.backends import Backend, load_backend
@@ -10,6 +9,10 @@ from fastlr.cluster.arrays import Piece, blaming, pieces
 from fastlr.data.inputs import as_matrix, is_lazy, require_shape
 from fastlr.data.shards import Shard, Sum
 from fastlr.data.targets import as_sample_weight
+
+Method = Callable[..., Any]
+# So many columns' statistics are small, however few entries a block has.
+FEW_COLUMNS = 10_000
 
 
 class Named(NamedTuple):
@@ -20,37 +23,46 @@ class Named(NamedTuple):
 
 
 class ClusterShards:
+    """A round takes milliseconds however little it does, so the first also fetches `facts`."""
+
     local = None
 
-    def __init__(self, blocks: Any, backend: Backend) -> None:
-        self.blocks, self.backend = blocks, backend
-
-    @cached_property
-    def _sizes(self) -> tuple[int, int, float, list[int]]:
-        return self.total(_sizes)
+    def __init__(self, blocks: Any, backend: Backend, facts: tuple[Method, ...]) -> None:
+        self.blocks, self.backend, self._facts = blocks, backend, facts
+        self._known: dict[Method, Any] = {}
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows, _, _, widths = self._sizes
+        rows, _, widths = self.total(_sizes)
         return rows, widths[0]
 
     @property
     def entries(self) -> int:
-        return self._sizes[1]
+        return self.total(_sizes)[1]
 
     def total(self, method: Callable[..., Sum], *arguments: Any) -> Sum:
+        if not self._known:
+            calls = dict.fromkeys(self._facts, ()) | {method: arguments}
+            results = dict(zip(calls, self.blocks.total(_results, calls), strict=True))
+            self._known = {fact: results[fact] for fact in self._facts}
+            self._check()
+            return results[method]
+        if method is Shard.statistics and self._known.get(_few_statistics):
+            return self._known[_few_statistics]
+        if method in self._facts:
+            return self._known[method]
         return self.blocks.total(_result, method, *arguments)
 
-    def mapped(self, method: Callable[..., Any], *arguments: Any) -> "ClusterShards":
-        return ClusterShards(self.blocks.mapped(_changed, method, *arguments), self.backend)
+    def mapped(self, method: Method, *arguments: Any) -> "ClusterShards":
+        blocks = self.blocks.mapped(_changed, method, *arguments)
+        return ClusterShards(blocks, self.backend, (*FACTS, _few_statistics))
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """What no block can tell alone."""
-        *_, weight, widths = self._sizes
-        if len(set(widths)) > 1:
-            raise ValueError(f"the blocks of X differ in width: {sorted(set(widths))}")
+        if len(widths := set(self._known[_sizes][2])) > 1:
+            raise ValueError(f"the blocks of X differ in width: {sorted(widths)}")
         require_shape(self.shape)
-        as_sample_weight([weight], 1)
+        as_sample_weight([self._known[Shard.weight]], 1)
 
 
 @contextmanager
@@ -63,9 +75,7 @@ def opened(
     runner = load_backend(backend)
     with Blocks(pieces(X, y, sample_weight, offset)) if is_lazy(X) else nullcontext(X) as blocks:
         # Dask has a task on each of its threads already.
-        shards = ClusterShards(blocks.mapped(_checked, runner.name, n_jobs or 1), runner)
-        shards.check()
-        yield shards
+        yield ClusterShards(blocks.mapped(_checked, runner.name, n_jobs or 1), runner, FACTS)
 
 
 def _checked(piece: Piece, backend: str, threads: int) -> Named:
@@ -76,13 +86,25 @@ def _checked(piece: Piece, backend: str, threads: int) -> Named:
     return Named(piece.name, blaming(piece.name, check))
 
 
-def _sizes(shard: Shard) -> tuple[int, int, float, list[int]]:
-    return shard.shape[0], shard.entries, shard.weight(), [shard.shape[1]]
+def _sizes(shard: Shard) -> tuple[int, int, list[int]]:
+    return shard.shape[0], shard.entries, [shard.shape[1]]
 
 
-def _result(block: Named, method: Callable[..., Any], *arguments: Any) -> Any:
+def _few_statistics(shard: Shard) -> Any:
+    """A very wide matrix drops its unused columns first."""
+    return shard.statistics() if shard.shape[1] <= max(shard.entries, FEW_COLUMNS) else None
+
+
+FACTS = _sizes, Shard.weight, Shard.sparse_entries
+
+
+def _results(block: Named, calls: dict[Method, tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple(_result(block, method, *arguments) for method, arguments in calls.items())
+
+
+def _result(block: Named, method: Method, *arguments: Any) -> Any:
     return blaming(block.name, method, block.shard, *arguments)
 
 
-def _changed(block: Named, method: Callable[..., Any], *arguments: Any) -> Named:
+def _changed(block: Named, method: Method, *arguments: Any) -> Named:
     return Named(block.name, _result(block, method, *arguments))

@@ -24,16 +24,16 @@ ROUGH, MOST_ITERATIONS = Goal(1e-3), 12
 
 
 def averaged_fits(objective: Objective) -> FloatArray:
-    """The average, if it is better than `objective.origin()`. Shards that differ may spoil it."""
-    origin, loss = objective.origin(), objective.loss
+    """The average, if it beats the samples' null fits. Shards that differ may spoil it."""
+    loss, penalty = objective.loss, objective.penalty
+    tall = _is_tall(loss.rows, (loss.features + 1) * loss.outputs)
     # The average of sparse fits is not sparse, and would swell the working set.
-    if loss.family.quadratic or not (objective.penalty.smooth and _is_tall(loss.rows, origin.size)):
-        return origin
-    settings = loss.family, objective.penalty.l2 / loss.weight, objective.intercept
-    weight, summed = loss.design.shards.total(_weighted_fit, *settings)
-    if weight and objective.at(summed / weight).value < objective.null_value:
-        return np.asarray(summed / weight)
-    return origin
+    if tall and penalty.smooth and not loss.family.quadratic:
+        settings = loss.family, penalty.l2 / loss.weight, objective.intercept
+        weight, summed, null = loss.design.shards.total(_weighted_fit, *settings)
+        if weight and objective.at(summed / weight).value / loss.weight < null / weight:
+            return np.asarray(summed / weight)
+    return objective.origin()
 
 
 def _is_tall(rows: int, parameters: int) -> bool:
@@ -42,17 +42,18 @@ def _is_tall(rows: int, parameters: int) -> bool:
 
 def _weighted_fit(
     shard: Shard, family: Family, l2: Each, intercept: bool
-) -> tuple[float, FloatArray | float]:
-    """The sample's weight, and its fit times that. `l2` is for a unit of weight."""
+) -> tuple[float, FloatArray | float, float]:
+    """The sample's weight, its fit times that, and its null value. `l2` is for a unit of weight."""
     rows, width = shard.shape
     if not _is_tall(rows, (width + 1) * family.outputs):
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     loss = LocalLoss(Design(shard.take_rows(np.arange(0, rows, STRIDE)), intercept, width), family)
     with np.errstate(all="ignore"):
         if not (np.abs(loss.null_scores) < np.log(rows)).all():  # The sample lacks a class.
-            return 0.0, 0.0
+            return 0.0, 0.0, 0.0
     objective = Objective(loss, Penalty(0.0, l2 * loss.weight))
-    fit = minimise(
-        objective, objective.origin(), ROUGH, plan(objective, ROUGH), MOST_ITERATIONS
-    ).last
-    return (loss.weight, loss.weight * fit.parameters) if fit.converged else (0.0, 0.0)
+    solvers = plan(objective, ROUGH)
+    fit = minimise(objective, objective.origin(), ROUGH, solvers, MOST_ITERATIONS).last
+    if not fit.converged:
+        return 0.0, 0.0, 0.0
+    return loss.weight, loss.weight * fit.parameters, objective.null_value
