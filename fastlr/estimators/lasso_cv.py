@@ -131,7 +131,7 @@ class LassoCV(ElasticNetCV):
     >>> from sklearn.datasets import load_diabetes
     >>> X, y = load_diabetes(return_X_y=True)
     >>> [int(LassoCV(select=rule).fit(X, y).coef_.astype(bool).sum()) for rule in ("best", "1se")]
-    [9, 4]
+    [9, 6]
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 
 from fastlr.data.inputs import is_sparse
 from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.data.targets import codes_among
 from fastlr.fit import Data
 from fastlr.model import Model
 from fastlr.path import metrics
@@ -116,20 +117,16 @@ class Scorer:
                     "held-out rows would be scored without it; add that parameter"
                 )
             return float(self.scoring(estimator, X, y, **params))
-        known, model = {}, estimator._fitted()
-        takes = self.scoring.get_metadata_routing().score.requests
-        if model.link == "logit" and "labels" in takes:
-            known["labels"] = model.classes_
-            if (
-                len(model.classes_) == 2
-                and "pos_label" in takes
-                and "'predict'" in repr(self.scoring)
-            ):
-                known["pos_label"] = model.classes_[1]
+        model, takes = estimator._fitted(), self.scoring.get_metadata_routing().score.requests
         # What the scorer was made with stands. Its repr is the one public list of that.
-        known = {name: it for name, it in known.items() if f" {name}=" not in repr(self.scoring)}
+        unset = {name for name in takes if f" {name}=" not in repr(self.scoring)}
+        if model.link == "logit" and "labels" in unset:
+            if len(model.classes_) == 2 and "pos_label" in unset:
+                y = codes_among(np.asarray(y), model.classes_)
+                estimator = self.wrapped(model := replace(model, classes_=np.arange(2)))
+            params = {"labels": model.classes_, **params}
         with config_context(enable_metadata_routing=True):
-            return float(self.scoring(estimator, X, y, **known | params))
+            return float(self.scoring(estimator, X, y, **params))
 
 
 @dataclass(frozen=True, eq=False)

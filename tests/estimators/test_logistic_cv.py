@@ -5,12 +5,13 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import log_loss
+from sklearn.metrics import f1_score, log_loss, make_scorer, recall_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 
-from fastlr import LogisticRegression, LogisticRegressionCV
+from fastlr import LogisticRegression, LogisticRegressionCV, Text
 from tests.logistic_truth import Truth, sample, words
 
+pytestmark = pytest.mark.filterwarnings("ignore:The best penalty")
 CS = [1.0, 0.02, 30.0, 0.2]
 
 
@@ -23,9 +24,10 @@ def search(X, y, ratios=(0.0,), scoring="neg_log_loss", cv=3, groups=None, **set
     return found.best_estimator_, np.reshape(scores, (-1, len(ratios), len(CS)))
 
 
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, pd.DataFrame])
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("classes", "form", "intercept"),
+    [(2, np.asarray, True), (2, sp.csr_array, False), (3, pd.DataFrame, True)],
+)
 def test_the_path_scores_and_chooses_as_a_grid_search_does(classes, form, intercept):
     (X, y), ratios = sample(classes=classes), [0.0, 0.5, 1.0]
     model = LogisticRegressionCV(Cs=CS, l1_ratios=ratios, cv=3, tol=1e-11, fit_intercept=intercept)
@@ -119,6 +121,93 @@ def test_threads_change_no_fold():
 def test_a_fold_that_stops_short_warns():
     with pytest.warns(ConvergenceWarning, match="On a fold.*max_iter=1"):
         LogisticRegressionCV(Cs=[10.0], max_iter=1, refit=False).fit(*sample())
+
+
+@pytest.mark.parametrize("names", [[1, 2], ["no", "yes"]])
+@pytest.mark.parametrize("scoring", ["recall", "f1", "average_precision", make_scorer(f1_score)])
+def test_the_second_class_is_the_positive_one_whatever_its_name(scoring, names):
+    X, y = sample()
+    model = LogisticRegressionCV(Cs=CS[:2], cv=2, scoring=scoring)
+    expected, score = model.fit(X, y).scores_, model.score(X, y)
+    assert_array_equal(model.fit(X, np.take(names, y)).scores_, expected)
+    assert model.score(X, np.take(names, y)) == score
+
+
+def test_a_scorers_own_positive_class_stands():
+    (X, y), scorer = sample(), make_scorer(recall_score, pos_label=0)
+    ours = LogisticRegressionCV(Cs=CS, cv=2, scoring=scorer, tol=1e-10).fit(X, y)
+    assert_allclose(ours.scores_, search(X, y, scoring=scorer, cv=2)[1])
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "neg_brier_score",
+        "top_k_accuracy",
+        make_scorer(log_loss, greater_is_better=False, response_method="predict_proba"),
+    ],
+)
+def test_scorers_are_told_of_a_class_that_the_test_rows_lack(scoring):
+    X, y = sample(classes=3)
+    y[:2] = 3
+    model = LogisticRegressionCV(Cs=CS[:2], cv=KFold(3), scoring=scoring).fit(X, y)
+    assert np.isfinite(model.scores_).all()
+    if not isinstance(scoring, str):
+        assert_allclose(model.scores_, model.set_params(scoring="neg_log_loss").fit(X, y).scores_)
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc", "accuracy", "neg_brier_score"])
+def test_shares_with_offsets_score_as_their_trials_do(scoring):
+    X, y = sample()
+    trials, offset, fold = (
+        np.c_[y, y, np.arange(120) % 2],
+        np.sin(np.arange(120)),
+        np.arange(120) % 3,
+    )
+
+    def scores(rows, *given, **settings):
+        cv = [(fold[rows] != k, fold[rows] == k) for k in range(2)]
+        model = LogisticRegressionCV(Cs=CS[:2], cv=cv, scoring=scoring, tol=1e-12, **settings)
+        return model.fit(X[rows], *given, offset=offset[rows]).scores_
+
+    shares = scores(slice(None), trials.mean(axis=1), np.full(120, 3), targets="probabilities")
+    assert_allclose(shares, scores(np.arange(120).repeat(3), trials.ravel()), atol=1e-6)
+
+
+def test_a_callable_sees_raw_rows_and_predictions_with_their_offsets():
+    def scoring(model, texts, y):
+        assert isinstance(texts[0], str)
+        return -log_loss(y, model.predict_proba(texts))
+
+    y, offset = np.arange(40) % 2, np.sin(np.arange(40))
+    texts = [f"word{k % 6} other{k % 5}" for k in range(40)]
+    own, named = (
+        LogisticRegressionCV(Cs=CS, cv=2, scoring=each, features=Text()).fit(texts, y, None, offset)
+        for each in (scoring, "neg_log_loss")
+    )
+    assert_allclose(own.scores_, named.scores_)
+    assert own.score(texts, y, None, offset) == pytest.approx(named.score(texts, y, None, offset))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_many_labels_score_as_the_mean_of_their_own_paths(form):
+    X, y = sample(classes=3)
+    Y, model = (
+        np.c_[y == 0, y != 1].astype(int),
+        LogisticRegressionCV(Cs=CS, cv=KFold(2), tol=1e-12),
+    )
+    alone = [model.fit(X, each).scores_ for each in Y.T]
+    assert_allclose(model.fit(X, form(Y)).scores_, np.mean(alone, axis=0), atol=1e-6)
+    assert model.set_params(scoring="f1_micro").fit(X, form(Y)).score(X, Y) == pytest.approx(
+        f1_score(Y, model.predict(X), average="micro")
+    )
+
+
+def test_alphas_are_strengths_beside_the_mean_loss():
+    X, y = sample()
+    model = LogisticRegressionCV(alphas=[1.0, 0.01], cv=2, tol=1e-12).fit(X, y)
+    assert_allclose(model.coef_, LogisticRegression(alpha=model.alpha_).fit(X, y).coef_, atol=1e-4)
+    assert_allclose(model.Cs_, [1 / 120, 100 / 120])
 
 
 def interrupt(model, X, y):

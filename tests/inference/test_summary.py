@@ -319,3 +319,49 @@ def test_plots_show_the_intervals_and_keep_names_as_text():
         drawn = np.array([lines.get_segments() for lines in axes.collections])[..., 0]
         assert_allclose(drawn, estimates.conf_int()[:, :2])
         pyplot.close(figure)
+
+
+@pytest.mark.parametrize("errors", ["model", "HC0"])
+def test_shares_with_offsets_agree_with_statsmodels(errors):
+    (X, y), rng = sample(2), np.random.default_rng(1)
+    trials, offset = rng.integers(1, 9, 200), rng.normal(size=200)
+    wins = rng.binomial(trials, 0.3 + 0.4 * y)
+    table = summary(
+        plain(2, targets="probabilities"), X, wins / trials, trials, offset, errors=errors
+    )
+    counts, given = np.c_[wins, trials - wins], {"family": sm.families.Binomial(), "offset": offset}
+    kind = "nonrobust" if errors == "model" else errors
+    theirs = sm.GLM(counts, ones(X), **given).fit(cov_type=kind, tol=1e-13)
+    assert_allclose(table.conf_int(), theirs.conf_int(), rtol=1e-6)
+    null = sm.GLM(counts, np.ones(200), **given).fit().llf - theirs.llf + table.log_likelihood
+    assert table.r_squared == pytest.approx(1 - table.log_likelihood / null)
+    expected = theirs.get_prediction(ones(X), offset=offset).conf_int()
+    assert_allclose(table.predict_interval(X, offset=offset), expected, rtol=1e-6)
+
+
+def test_each_label_is_summarised_as_if_alone():
+    X, y = sample(3)
+    labels = pd.DataFrame({"a": y == 0, "b": y != 1, "never": False}).astype(int)
+    table, alone = (summary(LogisticRegression(), X, it) for it in (labels, labels["b"]))
+    assert_allclose(table.to_frame().loc["b"], alone.to_frame(), rtol=1e-5)
+    assert_allclose(table.marginal_effects().std_err[1], alone.marginal_effects().std_err, 1e-5)
+    assert table.wald_test([0, 1]).p_value[1] == pytest.approx(alone.wald_test([0, 1]).p_value)
+    assert np.isnan(table.std_err[2, -1])
+
+
+def test_factors_and_standardising_set_each_columns_prior():
+    X, y = sample()
+    model = Ridge(9.0, penalty_factor=[0, 1, 2, 3], standardize=True)
+    table, A = summary(model, X := X * [1, 10, 0.1, 5], y), ones(X)
+    inverse = np.linalg.inv(A.T @ A + np.diag([*(9 * np.arange(4) * X.var(axis=0)), 0]))
+    assert_allclose(table.covariance, table.noise_std**2 * inverse)
+
+
+@pytest.mark.parametrize("classes", [None, 2, 3])
+def test_a_coefficient_at_its_bound_is_taken_as_known(classes):
+    X, y = sample(classes)
+    side = (0, 0) if classes == 3 else np.sort([0, -1e9 * plain(classes).fit(X, y).coef_.flat[0]])
+    table = summary(plain(classes, bounds={0: side, 1: (-99, 99)}), X, y)
+    assert np.isnan(table.std_err[..., 0]).all()
+    assert_allclose(table.std_err[..., 1:], summary(plain(classes), X[:, 1:], y).std_err, 1e-6)
+    assert "Held at a bound, and taken as known: x0." in table.notes
