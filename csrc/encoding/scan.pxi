@@ -27,6 +27,7 @@ cdef class Scan:
     cdef int64_t* next_column  # NULL, unless keys are added.
     cdef Batch batch
     cdef Buffer text, spare, entries
+    cdef Buffer positions  # While learning, where each key's latest entry is.
     cdef Py_ssize_t row, row_start, row_limit, work
 
     def __init__(self, Field field not None, int64_t width=0, Dictionary own=None):
@@ -39,6 +40,7 @@ cdef class Scan:
     def __dealloc__(self):
         free(self.text.data)
         free(self.spare.data)
+        free(self.positions.data)
         free(self.entries.data)
 
     cdef int use(self, Field field) except -1:
@@ -178,14 +180,41 @@ cdef class Scan:
         reserve(&self.entries, 8 * self.batch.count)
         cdef uint64_t* entries = <uint64_t*>self.entries.data + self.row_start
         cdef Py_ssize_t k, count = self.entries.size // 8 - self.row_start
-        for k in range(self.batch.count):
-            entries[count] = entry_of(self.batch.column[k], 1)
-            count += self.batch.column[k] >= 0
-        if merging or count > self.row_limit:
-            count = merge_entries(entries, count, &self.spare)
-            self.row_limit = max(2 * count, <Py_ssize_t>LONG_ROW)
+        if self.own_width:
+            count = self.count_unsorted(entries, count)
+        else:
+            for k in range(self.batch.count):
+                entries[count] = entry_of(self.batch.column[k], 1)
+                count += self.batch.column[k] >= 0
+            if merging or count > self.row_limit:
+                count = merge_entries(entries, count, &self.spare)
+                self.row_limit = max(2 * count, <Py_ssize_t>LONG_ROW)
         self.entries.size, self.batch.count = 8 * (self.row_start + count), 0
         return 0
+
+    @cython.final
+    cdef Py_ssize_t count_unsorted(self, uint64_t* entries, Py_ssize_t count) except -1 nogil:
+        """Add the batch to a row, with no branch on whether a key is new to it.
+
+        A row that is being learnt is sorted only later, when its columns are known.
+        """
+        cdef Py_ssize_t k, position, added = 8 * self.own_width - self.positions.size
+        memset(extend(&self.positions, added), -1, added)
+        memset(entries + count, 0, 8 * self.batch.count)
+        cdef int64_t* positions = <int64_t*>self.positions.data
+        cdef const int32_t* columns = self.batch.column
+        cdef Py_ssize_t[BATCH] chosen
+        cdef Py_ssize_t is_new, first = self.row_start, size = self.batch.count
+        # In two loops, no store's address waits for a load that follows another store.
+        for k in range(size):
+            position = positions[columns[k]] - first
+            is_new = position < 0
+            chosen[k] = position = position + ((count - position) & -is_new)
+            positions[columns[k]] = first + position
+            count += is_new
+        for k in range(size):
+            entries[chosen[k]] = entry_of(columns[k], <uint32_t>entries[chosen[k]] + 1)
+        return count
 
 
 cdef inline void copy_bytes(uint8_t* target, const uint8_t* source, Py_ssize_t size) noexcept nogil:

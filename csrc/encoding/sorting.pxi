@@ -17,13 +17,11 @@ cdef inline uint64_t word_of(const Keys* keys, int64_t key, Py_ssize_t depth) no
     return swap_bytes(word) | min(left, 8)
 
 
-cdef inline bint precedes(const Keys* keys, Record a, Record b) noexcept nogil:
-    if a.word != b.word or <uint8_t>a.word < 8:
-        return a.word < b.word
-    cdef const int64_t* i = keys.bounds + a.key
-    cdef const int64_t* j = keys.bounds + b.key
-    cdef int order = memcmp(keys.data + i[0], keys.data + j[0], min(i[1] - i[0], j[1] - j[0]))
-    return order < 0 if order else i[1] - i[0] < j[1] - j[0]
+cdef inline bint precedes(const Keys* keys, Record a, Record b, Py_ssize_t depth) noexcept nogil:
+    while a.word == b.word and <uint8_t>a.word == 8:
+        depth += 7
+        a.word, b.word = word_of(keys, a.key, depth), word_of(keys, b.key, depth)
+    return a.word < b.word
 
 
 cdef int sort_records(
@@ -73,12 +71,12 @@ cdef int sort_records(
         records, count = records + k, ends[largest] - k
     for k in range(1, count):
         record, j = records[k], k
-        while j and precedes(keys, record, records[j - 1]):
+        while j and precedes(keys, record, records[j - 1], depth):
             records[j] = records[j - 1]
             j -= 1
         records[j] = record
     for k in range(count - 1, 0, -1):
-        records[k].word = precedes(keys, records[k - 1], records[k])
+        records[k].word = precedes(keys, records[k - 1], records[k], depth)
     if count:
         records[0].word = 1
     return 0
@@ -102,7 +100,7 @@ def sort_keys(vocabulary, int64_t low=-1, int64_t high=-1):
     with nogil:
         for k in range(keys.count):
             records[count] = record = Record(word_of(&keys, k, 0), k)
-            count += precedes(&keys, record, limit) & (not precedes(&keys, record, least))
+            count += precedes(&keys, record, limit, 0) & (not precedes(&keys, record, least, 0))
         sort_records(&keys, records, records + keys.count + 1, count, 0, &work)
     return table[0, :count]
 

@@ -200,25 +200,29 @@ cdef int emit_words(
     Scan scan, Window* window, const Py_ssize_t* edges, Py_ssize_t count
 ) except -1 nogil:
     cdef uint8_t* text = scan.text.data
-    cdef Py_ssize_t k, size
-    cdef Batch words
+    cdef Py_ssize_t k, begin, end, step, kept = 0
     if scan.field.analyzer == CHAR_WB:
         for k in range(count):
             emit_characters(scan, edges[2 * k] - 1, edges[2 * k + 1] + 1)
         return 0
-    words.count = 0
-    for k in range(count):
-        size = edges[2 * k + 1] - edges[2 * k]
-        words.offset[words.count], words.size[words.count] = edges[2 * k], size
-        words.count += size > utf8_size(text[edges[2 * k]])
     cdef bint stopping = scan.field.stop_words is not None
+    cdef bint are_terms = scan.field.longest == 1 and not stopping
+    cdef Batch spare
+    cdef Batch* words = &scan.batch if are_terms else &spare
+    cdef uint8_t[BATCH] is_word  # A single character is not.
+    for k in range(count):
+        is_word[k] = edges[2 * k + 1] - edges[2 * k] > utf8_size(text[edges[2 * k]])
+    for k in range(count):
+        begin, end, step = edges[2 * k], edges[2 * k + 1], is_word[k]
+        words.offset[kept], words.size[kept] = begin, end - begin
+        kept += step
+    words.count = kept
+    if are_terms:
+        return scan.flush(False)
     if stopping:
-        scan.field.stop_words.resolve(text, &words, False, NULL)
-    for k in range(words.count):
+        scan.field.stop_words.resolve(text, words, False, NULL)
+    for k in range(kept):
         if stopping and words.column[k] >= 0:
-            continue
-        if scan.field.longest == 1:
-            scan.emit(words.offset[k], words.size[k])
             continue
         text[window.end] = SPACE
         memmove(text + window.end + 1, text + words.offset[k], words.size[k])

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -49,10 +50,8 @@ class Batch:
         self.threads = thread_count(n_jobs)
 
     def encode(self, parts: Parts, width: int) -> Matrix:
-        def encode(field: KeyedField, members: Members, threads: int) -> list[Block]:
-            return field.encode(members, threads, width)
-
-        return self._matrix(parts, self._each_field(parts, encode), width)
+        blocks = self._each_field(parts, partial(KeyedField.encode, width=width))
+        return self._matrix(parts, blocks, width)
 
     def learn(self, layout: Layout, features: Features, reference: bool, declared: bool) -> Matrix:
         """Fill an empty layout."""
@@ -137,12 +136,13 @@ class Batch:
         names = [*{name: None for it in fields if len(it.members) > 1 for name in it.members}]
         crossed = dict(zip(names, _each(table.cells, names, threads), strict=True))
 
-        def run(field: KeyedField, share: int = -(-threads // max(1, len(fields)))) -> Result:
-            members = tuple(
-                crossed.get(name) or table.cells(name, False, field.by_text)
-                for name in field.members
-            )
-            return work(field, members, share)
+        share = -(-threads // max(1, len(fields)))
+
+        def run(field: KeyedField) -> Result:
+            if isinstance(field.key, tuple):
+                return work(field, tuple(crossed[name] for name in field.key), share)
+            cells = crossed.get(field.key) or table.cells(field.key, False, field.by_text)
+            return work(field, (cells,), share)
 
         results = dict(zip([it.key for it in fields], _each(run, fields, threads), strict=True))
         for key, part in parts:

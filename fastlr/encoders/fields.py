@@ -138,6 +138,9 @@ class KeyedField(Field):
         self.admit(member, cells, row, learning)
 
     def encode(self, members: Members, threads: int, width: int) -> list[Block]:
+        if threads == 1 and len(members) == 1:  # A small batch is mostly calls, so it makes few.
+            self.admit(0, members[0], 0, False)
+            return [Scan(self, width).block(members, 0, members[0].rows)]
         ranges = self._ranges(members, threads, False)
         if len(ranges) > 1 and self.dictionary is None and not self.hash_bits:
             self.prepare()

@@ -38,13 +38,15 @@ class PandasTable(Table):
     def dtypes(self) -> list[Any]:
         return self.frame.dtypes.tolist()
 
-    def _series(self, name: Name) -> Any:
-        if type(label := self.labels[self.places[name]]) is str:
-            return self.frame[label]
-        return self.frame.iloc[:, self.places[name]]
+    def _values(self, name: Name) -> Any:
+        """The column's own array: NumPy's or one of pandas'."""
+        # The public way makes a Series, which takes longer than all else that a small batch needs.
+        if hasattr(self.frame, "_get_column_array"):
+            return self.frame._get_column_array(self.places[name])
+        return self.frame.iloc[:, self.places[name]].array
 
     def objects(self, name: Name) -> Sequence[Any]:
-        return self._series(name).tolist()
+        return self._values(name).tolist()
 
     def holds_numbers(self, name: Name) -> bool:
         dtype = self.dtypes[self.places[name]]
@@ -57,14 +59,14 @@ class PandasTable(Table):
 
     def listed(self, name: Name) -> Sequence[Any] | None:
         dtype = self.dtypes[self.places[name]]
-        return dtype.categories.tolist() if dtype.name == "category" else None
+        return dtype.categories.tolist() if isinstance(dtype, self.pandas.CategoricalDtype) else None
 
     def numbers(self, name: Name) -> FloatArray:
-        if (series := self._series(name)).dtype.kind not in "biuf":
+        if (values := self._values(name)).dtype.kind not in "biuf":
             return super().numbers(name)
-        if isinstance(series.dtype, np.dtype):
-            return np.array(series.values, dtype=np.float64)
-        return np.array(series.to_numpy(np.float64, na_value=np.nan))
+        if not isinstance(values, np.ndarray):
+            values = values.to_numpy(np.float64, na_value=np.nan)
+        return np.array(values, dtype=np.float64)
 
     def array(self, names: list[Name]) -> Any:
         places = [self.places[name] for name in names]
@@ -79,15 +81,15 @@ class PandasTable(Table):
         return super().array(names)
 
     def fill(self, cells: Cells, name: Name) -> None:
-        values = self._series(name).values
+        values = self._values(name)
         is_arrow = isinstance(values, self.pandas.arrays.ArrowExtensionArray)
         if is_arrow and ArrowData(values.__arrow_array__()).add_to(cells):
             return
         if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
             add_array(cells, values)
-        elif values.dtype.name == "category" or values.dtype.kind in "mM":
+        elif isinstance(values, self.pandas.Categorical) or values.dtype.kind in "mM":
             # Each distinct value is made an object, and converted, only once.
-            codes, distinct = self._series(name).factorize()
+            codes, distinct = values.factorize()
             objects = np.fromiter([*distinct.tolist(), None], object, len(distinct) + 1)
             cells.add_objects(objects[codes].tolist())
         else:
