@@ -91,6 +91,18 @@ cdef class Cells:
             if row % 4096 == 0:
                 PyErr_CheckSignals()
 
+    def pack(self):
+        """Copy the keys into the arena, where they are quicker to read, as crosses do often."""
+        cdef Span* spans = <Span*>self.spans.data
+        cdef Py_ssize_t k, at
+        with nogil:
+            for k in range(self.bound(self.rows)):
+                if spans[k].form == UTF8:
+                    at = self.arena.size
+                    copy_bytes(extend(&self.arena, spans[k].size), self.key(k), spans[k].size)
+                    spans[k].at, spans[k].form = at, IN_ARENA
+        return self
+
     def cuts(self, Py_ssize_t threads):
         """Bounds of ranges of rows with about equal work, for as many threads as it repays."""
         cdef Span* spans = <Span*>self.spans.data

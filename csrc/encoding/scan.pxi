@@ -81,40 +81,29 @@ cdef class Scan:
         return block
 
     @cython.final
-    cdef inline int join(self, Cells cells, Py_ssize_t k, bint is_first) except -1 nogil:
-        """Make this key the start of the batch's next one, or add it to that."""
-        cdef Py_ssize_t size = (<Span*>cells.spans.data)[k].size
-        cdef uint8_t* target = extend(&self.text, size + 1)
-        target[0] = SEPARATOR
-        copy_bytes(target + 1, cells.key(k), size)
-        if is_first:
-            self.batch.offset[self.batch.count] = self.text.size - size
-        return 0
-
-    @cython.final
     cdef int code_rows(
         self, PyObject** cells, int count, Py_ssize_t first, Py_ssize_t last, int32_t* codes
     ) except -1 nogil:
         cdef Batch* batch = &self.batch
-        cdef Py_ssize_t row, k
+        cdef Py_ssize_t k, member, end
         self.row = first
         while self.row < last:
-            for row in range(self.row, min(self.row + BATCH, last)):
-                for k in range(count):
-                    self.join(<Cells>cells[k], row, k == 0)
-                batch.size[batch.count] = self.text.size - batch.offset[batch.count]
-                batch.count += 1
+            batch.count, end = min(last - self.row, <Py_ssize_t>BATCH), 0
+            for k in range(batch.count):
+                batch.offset[k] = end + 1
+                for member in range(count):
+                    end = join(&self.text, end, <Cells>cells[member], self.row + k)
+                batch.size[k] = end - batch.offset[k]
             self.resolve(True)
             memcpy(codes + self.row - first, batch.column, 4 * batch.count)
             self.row += batch.count
-            batch.count = self.text.size = 0
         return 0
 
     @cython.final
     cdef int combine(self, PyObject** cells, const Py_ssize_t* rows, int count) except -1 nogil:
         """Add an entry for each combination of one key from each member's row."""
         cdef Py_ssize_t[MAX_MEMBERS] firsts, sizes
-        cdef Py_ssize_t combination, rest, k, total = 1
+        cdef Py_ssize_t combination, rest, k, chosen, begin, end = 0, total = 1
         for k in range(count):
             firsts[k] = (<Cells>cells[k]).bound(rows[k])
             sizes[k] = (<Cells>cells[k]).bound(rows[k] + 1) - firsts[k]
@@ -123,14 +112,13 @@ cdef class Scan:
             with gil:
                 self.field.refuse_combinations(MAX_COMBINATIONS, self.row)
         for combination in range(total):
-            if self.batch.count == 0:
-                self.text.size = 0
+            begin = end = end if self.batch.count else 0
             rest = combination
             for k in range(count):
-                self.join(<Cells>cells[k], firsts[k] + (rest % sizes[k] if rest else 0), k == 0)
+                chosen = firsts[k] + (rest % sizes[k] if rest else 0)
                 rest = rest // sizes[k] if rest else 0
-            k = self.batch.offset[self.batch.count]
-            self.emit(k, self.text.size - k)
+                end = join(&self.text, end, <Cells>cells[k], chosen)
+            self.emit(begin + 1, end - begin - 1)
         return 0
 
     @cython.final
@@ -215,6 +203,21 @@ cdef class Scan:
         for k in range(size):
             entries[chosen[k]] = entry_of(columns[k], <uint32_t>entries[chosen[k]] + 1)
         return count
+
+
+cdef inline Py_ssize_t join(Buffer* text, Py_ssize_t end, Cells cells, Py_ssize_t k) except -1 nogil:
+    """Write a separator and a key at `end`, and return the new end."""
+    cdef Span span = (<Span*>cells.spans.data)[k]
+    if end + span.size + 1 + PADDING > text.capacity:
+        text.size = end
+        reserve(text, span.size + 1)
+    cdef uint8_t* target = text.data + end
+    target[0] = SEPARATOR
+    if span.form == IN_ARENA:
+        copy_key(target + 1, cells.arena.data + span.at, span.size)
+    else:
+        copy_bytes(target + 1, <uint8_t*>span.at, span.size)
+    return end + span.size + 1
 
 
 cdef inline void copy_bytes(uint8_t* target, const uint8_t* source, Py_ssize_t size) noexcept nogil:

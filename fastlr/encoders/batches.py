@@ -134,7 +134,8 @@ class Batch:
             )
         threads = self._threads_for(len(fields))
         names = [*{name: None for it in fields if len(it.members) > 1 for name in it.members}]
-        crossed = dict(zip(names, _each(table.cells, names, threads), strict=True))
+        packed = _each(lambda name: table.cells(name).pack(), names, threads)
+        crossed = dict(zip(names, packed, strict=True))
 
         share = -(-threads // max(1, len(fields)))
 
