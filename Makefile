@@ -1,7 +1,7 @@
 # Every target sets up what it needs, in a virtual environment of its own.
 PYTHON ?= python3
 OLDEST_PYTHON ?= python3.11
-NEWEST_PYTHON ?= python3.14
+NEWEST_PYTHON ?= python3.15
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
