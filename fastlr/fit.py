@@ -308,7 +308,9 @@ def _warning(
             "exists, and the size of some coefficients means nothing. Use a finite C."
         )
     # Rounding the model to float64 may cost more than a very small tol, or than an exact fit.
-    if last.converged and (gap <= max(goal.gap, DEFAULT_GAP) or last.value <= objective.floor):
+    if last.converged and gap <= max(goal.gap, DEFAULT_GAP):
+        return None
+    if not solution.limited and last.value < objective.floor:
         return None
     reached = f"at a relative gap of {gap:.3g}, where the limit is {goal.gap:g}"
     if gap <= goal.gap:

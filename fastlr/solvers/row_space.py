@@ -8,13 +8,14 @@ import numpy as np
 
 from fastlr.backends.threads import run_parts
 from fastlr.data.matrix import FloatArray, Matrix
-from fastlr.problem.objective import EXACT_FIT, GAP_FLOOR, Objective
+from fastlr.problem.objective import EXACT_FIT, GAP_FLOOR, RESOLVED_FIT, Objective
 from fastlr.solvers import costs
 from fastlr.solvers.factor import inverse_error, pivoted_cholesky, triangle_inverse
 from fastlr.solvers.goal import Iterate
 
 # The largest estimate of the relative error in `a` that is accepted; real errors are less.
 LARGEST_ERROR = 1e-8
+LARGEST_GAP = 1e-12
 # Columns that a thread multiplies at a time: enough for BLAS, few enough for Ctrl-C.
 BLOCK_COLUMNS = 512
 # Rows centred at a time: enough to repay adding to all the weights, few enough for the cache.
@@ -53,16 +54,17 @@ def solve_in_row_space(objective: Objective) -> Iterate | None:
         some = slice(first, first + BLOCK_ROWS)
         weights += (X.cells(some) - mean).T @ scales[some]
     rank = len(upper if not alpha else pivoted_cholesky(products, np.sqrt(products.diagonal()))[0])
-    squares, initial = alphas * (duals[kept] * y).sum(axis=0), np.square(y).sum(axis=0)
-    gaps = errors**2 * initial / np.maximum(squares, EXACT_FIT * initial + 1e-300)
-    return Iterate(
-        np.vstack([weights, level - mean @ weights]),
-        float(squares.sum()) / 2.0,
-        max(float(gaps.max()), GAP_FLOOR),
-        converged=True,
-        method="dual",
-        rank=len(kept) - intercept if rank == len(kept) else None,
-    )
+    parameters = np.vstack([weights, level - mean @ weights])
+    # At the optimum the residuals are alpha a. Their distance from that is the duality gap.
+    residuals = roots * (rows.y - X.times(weights, parameters[-1]))
+    excess = np.square(residuals - alphas * duals).sum(axis=0)
+    squares = np.square(residuals).sum(axis=0) + alphas * np.square(weights).sum(axis=0)
+    floors = EXACT_FIT * np.square(y).sum(axis=0) + RESOLVED_FIT * rows.weights.sum() * level**2
+    gap = max(float((excess / np.maximum(squares - excess, floors + 1e-300)).max()), GAP_FLOOR)
+    if gap > LARGEST_GAP:
+        return None
+    known = len(kept) - intercept if rank == len(kept) else None
+    return Iterate(parameters, float(squares.sum()) / 2.0, gap, True, method="dual", rank=known)
 
 
 def _row_products(X: Matrix, mean: FloatArray, roots: FloatArray) -> FloatArray:
