@@ -1,7 +1,7 @@
 """Every exact fit: from data, a family and a penalty to a Model."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -43,6 +43,7 @@ RIDGE_GAP, PLAIN_GAP = 1e-7, 1e-10
 FEW_ENTRIES = 20_000
 # Copies of the model that a solver may hold.
 WORKSPACE = 12
+TINY = 2000
 
 
 class Data(NamedTuple):
@@ -109,7 +110,9 @@ def prepared(
 ) -> Iterator["Problem"]:
     """The data, checked and conditioned for this penalty or any stronger one of its kind."""
     running = options.backend, options.n_jobs
-    with serial_blas():
+    # BLAS never starts threads on a tiny array, and limiting them would be a tenth of the time.
+    tiny = type(data.X) is np.ndarray and data.X.size < TINY
+    with nullcontext() if tiny else serial_blas():
         if is_distributed(data.X):
             if data.features is not None:
                 raise ValueError("features needs rows in memory, and X is a Dask array")
@@ -198,7 +201,7 @@ class Problem:
         objective = self.objective(regularisation)
         goal = _goal(objective, options.tol, options.seed)
         solutions = _solutions(objective, self._start(objective, start), goal, options, report)
-        parameters = np.hstack([it.last.parameters for _, it in solutions])
+        parameters = np.concatenate([it.last.parameters for _, it in solutions], axis=1)
         whole, errors = self.design.to_user(parameters)
         gaps, warnings, history = [], [], list[dict[str, Any]]()
         for k, (own, solution) in enumerate(solutions):

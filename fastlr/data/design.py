@@ -131,15 +131,16 @@ class Design:
             spreads[far] -= sums * sums / self.weight
         return np.where(spreads > self.noise**2, spreads / self.weight, 0.0)
 
-    def conditioned(self, l2: FloatArray | float, rotatable: NDArray[np.bool_] | bool) -> Self:
-        """Shifted and rotated, and laid out for many passes. Each argument may have one a column."""
+    def conditioned(self, l2: FloatArray, rotatable: NDArray[np.bool_] | bool) -> Self:
+        """Shifted, rotated and laid out for many passes, given each column's L2 penalty."""
         sums, squares = self._statistics
-        offsets = sums * sums * (self.intercept / self.weight)
-        shifted = np.flatnonzero(offsets > OFFSET_RATIO**2 * (squares - offsets))
-        large = np.flatnonzero((squares > LARGE * l2) & rotatable)
-        large = large[np.argsort(-squares[large], kind="stable")[:MOST_ROTATED]]
+        share = self.intercept * (1.0 + OFFSET_RATIO**-2) / self.weight
+        (shifted,) = (sums * sums * share > squares).nonzero()
+        (large,) = (squares > LARGE * l2).nonzero()
         if len(shifted) or len(large) > 1:
-            change = self._change(shifted, large, np.broadcast_to(l2, len(squares)))
+            large = large[np.broadcast_to(rotatable, len(squares))[large]]
+            large = large[np.argsort(-squares[large], kind="stable")[:MOST_ROTATED]]
+            change = self._change(shifted, large, l2)
             if len(change.columns):
                 shards = self.shards.mapped(change.applied)
                 return replace(self, shards=shards, change=change)
@@ -183,7 +184,7 @@ class Design:
 
     def to_user(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The user's parameters; and how far rounding them moved the solvers' own."""
-        result, errors = parameters.copy(), np.zeros_like(parameters)
+        result, errors = parameters.copy(), np.zeros(parameters.shape)
         if (change := self.change) is not None:
             exact = parameters[change.columns].astype(np.longdouble)
             if change.basis is not None:

@@ -24,6 +24,8 @@ THREAD_WORK = 150_000
 SLICE_WORK = 1 << 23
 # An exponential and the arithmetic around it, in multiply-adds.
 EXP_WORK = 12
+# Entries in a block that is read twice: few enough for the cache, enough to hide the interpreter.
+CACHED_ENTRIES = 1 << 17
 
 
 class RowHessians(NamedTuple):
@@ -88,6 +90,20 @@ class Matrix(ABC):
     def rough_gram(self, scales: FloatArray) -> FloatArray:
         """`gram` to about five digits, and no smaller than it. For preconditioners."""
         return self.gram(scales)
+
+    @abstractmethod
+    def round_trip(
+        self,
+        parameters: FloatArray,
+        scores: FloatArray,
+        between: Callable[[int, int], Result],
+        scales: FloatArray,
+    ) -> tuple[list[Result], FloatArray]:
+        """Write scores = [X 1] parameters, and return [X 1]' scales, in one pass over X.
+
+        For each block of rows `between(first, last)` turns the scores into the scales. What it
+        returns comes first, in order.
+        """
 
     @abstractmethod
     def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
@@ -158,8 +174,6 @@ class Matrix(ABC):
     def _schedule(self, cost: float, private: int) -> list[list[int]]:
         """The slice bounds of each thread."""
         work = int((self.entries + self.shape[0]) * cost)
-        if work < THREAD_WORK:
-            return [[0, self.shape[0]]]
         threads = self.threads_for(cost, private)
         slices = 1 + work // threads // self._slice_work()
         shares = pairwise(self._cuts(0, self.shape[0], threads))
@@ -167,6 +181,8 @@ class Matrix(ABC):
 
     def each_range(self, work: Callable[[int, int], Result], cost: float = 1) -> list[Result]:
         """Run `work(first, last)` on ranges that cover the rows, on the threads."""
+        if (self.entries + self.shape[0]) * cost < THREAD_WORK:
+            return [work(0, self.shape[0])]
         return _run(work, self._schedule(cost, 0))
 
     def each_row_range(self, work: Callable[[int, int], Result], outputs: int) -> list[Result]:
@@ -189,6 +205,10 @@ class Matrix(ABC):
     ) -> FloatArray:
         """Sum over the rows: `work(first, last, total)` adds to its thread's own `total`."""
 
+        if (self.entries + self.shape[0]) * cost < THREAD_WORK:
+            work(0, self.shape[0], total := np.zeros(shape))
+            return total
+
         def share(cuts: list[int]) -> FloatArray:
             total = np.zeros(shape)
             for first, last in pairwise(cuts):
@@ -196,9 +216,23 @@ class Matrix(ABC):
             return total
 
         total, *others = run_parts(share, self._schedule(cost, math.prod(shape)))
-        for other in others:
-            total += other
+        with np.errstate(invalid="ignore", over="ignore"):  # The caller names a bad value.
+            for other in others:
+                total += other
         return total
+
+    def _in_blocks(
+        self, visit: Callable[[int, int, FloatArray], Result], shape: tuple[int, ...], cost: float
+    ) -> tuple[list[Result], FloatArray]:
+        """`accumulate`, in blocks that stay in the cache, with what each visit returns."""
+        results, step = dict[int, Result](), 1 + CACHED_ENTRIES * self.shape[0] // (self.entries + 1)
+
+        def add(first: int, last: int, total: FloatArray) -> None:
+            for start in range(first, last, step):
+                results[start] = visit(start, min(start + step, last), total)
+
+        total = self.accumulate(add, shape, cost + EXP_WORK * shape[-1] * step / CACHED_ENTRIES)
+        return [results[start] for start in sorted(results)], total
 
     def _verified(self, product: FloatArray) -> FloatArray:
         """A NaN or infinity in X shows in its products; only then is X searched for one."""

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, RowHessians, not_finite, outputs_of
-from fastlr.kernels import checks, curvature, layouts, products
+from fastlr.data.matrix import FloatArray, IntArray, Matrix, Result, RowHessians, not_finite, outputs_of
+from fastlr.kernels import checks, curvature, dense, layouts, products
 from fastlr.kernels.types import Csr
 
 # Stands for the values of a matrix whose stored entries are all 1, so that none is read.
@@ -131,6 +131,27 @@ class SparseMatrix(Matrix):
             / max(1, len(scales)),
         )
         return half + half.T
+
+    def round_trip(
+        self,
+        parameters: FloatArray,
+        scores: FloatArray,
+        between: Callable[[int, int], Result],
+        scales: FloatArray,
+    ) -> tuple[list[Result], FloatArray]:
+        times, add = self.backend(products.times), self.backend(products.transposed_times)
+        csr, outputs, weighted = self.csr, parameters.shape[1], parameters[:-1].any()
+
+        def visit(first: int, last: int, total: FloatArray) -> Result:
+            scores[first:last] = parameters[-1]
+            if weighted:
+                times(csr, first, last, parameters, outputs, scores)
+            result = between(first, last)
+            add(csr, first, last, scales, outputs, total)
+            self.backend(dense.add_rows)(first, last, scales, outputs, total[-1])
+            return result
+
+        return self._in_blocks(visit, parameters.shape, 2 * block_cost(outputs))
 
     def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
         times, csr = self.backend(curvature.sparse_hessian_times), self.csr

@@ -86,7 +86,11 @@ def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], IntArray]:
     if labels.dtype.kind in "biuf" and len(labels):
         lowest, highest = int(labels.min()), int(labels.max())
         if lowest > -TABLE_SPAN and highest < TABLE_SPAN:
-            offsets = labels.astype(np.int64) - lowest
+            offsets = labels.astype(np.int64)
+            if lowest:
+                offsets -= lowest
+            if highest == lowest + 1:
+                return np.array([lowest, highest], dtype=labels.dtype), offsets
             present = np.bincount(offsets) > 0
             classes = (np.flatnonzero(present) + lowest).astype(labels.dtype)
             return classes, offsets if present.all() else (np.cumsum(present) - 1)[offsets]

@@ -51,9 +51,9 @@ class Logistic:
             )
         factors = class_factors(self.class_weight, tally.classes, tally.totals)
         present = tally.totals * factors > 0.0
-        if not present.any():
+        if not (count := np.count_nonzero(present)):
             raise ValueError("class_weight is zero for every class that has weight")
-        family = (Multinomial if present.sum() > 2 else Binomial)(tally.classes, present)
+        family = (Multinomial if count > 2 else Binomial)(tally.classes, present)
         require_scores_fit(shards.local, family.outputs)
         weighted = None if self.class_weight is None else factors
         return family, shards.mapped(_coded_shares if soft else _coded_labels, family, weighted)
@@ -96,7 +96,7 @@ def _coded_labels(shard: Shard, family: Categorical, factors: FloatArray | None)
     if len(classes) != len(family.classes):
         codes = codes_among(np.asarray(shard.y), family.classes)
     weights = shard.weights if factors is None else shard.weights * factors[codes]
-    if not family.present.all():
+    if family.absent:
         codes = np.maximum(np.cumsum(family.present) - 1, 0)[codes]
     y = codes if family.coupled else codes[:, None].astype(np.float64)
     return Shard(shard.X, y, weights, _offsets(shard, family))

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray
+from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.shards import Shard, Shards
 from fastlr.data.targets import as_reals
+
+NO_LABELS, NO_NUMBERS = np.empty(0, dtype=np.int64), np.empty(0)
 
 
 class Terms(NamedTuple):
@@ -75,6 +77,10 @@ class Family(ABC):
         y = as_reals(shard.y, "y", shard.shape[0]).reshape(-1, self.outputs)
         self.check(y)
         return replace(shard, y=y, offsets=offset_table(shard.offsets, self.outputs, shared=True))
+
+    def kernel_targets(self, shard: Shard) -> tuple[bool, IntArray, FloatArray]:
+        """Whether the targets are numbers and not labels; the labels; and the numbers."""
+        return (True, NO_LABELS, shard.y) if shard.y.ndim == 2 else (False, shard.y, NO_NUMBERS)
 
     def suits(self, shard: Shard) -> bool:
         """Whether the prepared rows still do, now that some have no weight."""

@@ -12,7 +12,6 @@ from fastlr.kernels import terms as kernels
 
 # The intercept of a class with no weight, below the others'. Its probability rounds to zero.
 ABSENT = -1000.0
-NO_LABELS, NO_SHARES = np.empty(0, dtype=np.int64), np.empty(0)
 
 
 class Categorical(Family):
@@ -23,12 +22,13 @@ class Categorical(Family):
 
     def __init__(self, classes: NDArray[Any], present: NDArray[np.bool_]) -> None:
         self.classes, self.present = classes, present
-        self.outputs = int(np.count_nonzero(present)) - (not self.coupled)
+        count = int(np.count_nonzero(present))
+        self.outputs, self.absent = count - (not self.coupled), count < len(present)
 
     def expanded(self, parameters: FloatArray) -> FloatArray:
         if self.coupled:
             parameters[-1] -= parameters[-1].mean()
-        if self.present.all():
+        if not self.absent:
             return parameters
         known = parameters * [-0.5, 0.5] if self.outputs == 1 else parameters
         whole = np.zeros((len(parameters), len(self.classes)))
@@ -41,7 +41,7 @@ class Categorical(Family):
         return bool(np.all(self.target_sums(shard) * others > 0.0))
 
     def narrowed(self, parameters: FloatArray) -> FloatArray | None:
-        return super().narrowed(parameters) if self.present.all() else None
+        return None if self.absent else super().narrowed(parameters)
 
 
 class Binomial(Categorical):
@@ -80,9 +80,8 @@ class Multinomial(Categorical):
     coupled = True
 
     def fill(self, shard: Shard, first: int, last: int, terms: Terms) -> float:
-        soft, fill = shard.y.ndim == 2, shard.backend(kernels.multinomial_terms)
-        targets = (NO_LABELS, shard.y) if soft else (shard.y, NO_SHARES)
-        rows = soft, *targets, shard.weights, self.outputs
+        fill = shard.backend(kernels.multinomial_terms)
+        rows = *self.kernel_targets(shard), shard.weights, self.outputs
         return fill(first, last, terms.scores, *rows, terms.residuals, terms.hessians)
 
     def scores_of(self, means: FloatArray) -> FloatArray:

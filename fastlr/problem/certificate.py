@@ -105,8 +105,11 @@ def rounded(objective: Objective, point: Point, gap: float, errors: FloatArray) 
     Scores that move by e add about (sqrt(gap) + sqrt(e'D e / 2))^2 - gap.
     """
     loss = objective.loss
+    lower, whole = max(point.value, objective.floor, 1e-300), loss.design.squares.sum() + loss.weight
+    lengths = np.vdot(errors, errors) + EPSILON**2 * np.vdot(point.parameters, point.parameters)
+    if lengths * whole <= 1e-6 * gap * lower:
+        return gap
     errors = np.abs(errors) + 0.5 * EPSILON * np.abs(point.parameters)
-    lower = max(point.value, objective.floor, 1e-300)
     norms = np.sqrt(np.append(loss.design.squares, loss.weight))
     added = np.square(norms @ errors).sum() / (2.0 * lower)
     if added > 1e-6 * gap and not loss.family.quadratic:

@@ -12,13 +12,13 @@ from scipy.linalg import lapack
 
 from fastlr.data.design import EPSILON
 from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.kernels.newton import PLAIN_PIVOT
 from fastlr.problem.objective import Objective
 
 Operator = Callable[[FloatArray], FloatArray]
 
-# The smallest squared pivots of an equilibrated matrix that are trusted: in the given order, which
-# can hide a smaller one, and with pivoting.
-PLAIN_PIVOT, SMALLEST_PIVOT = 1e-8, 1e-10
+# The smallest squared pivot of an equilibrated matrix that is trusted with pivoting.
+SMALLEST_PIVOT = 1e-10
 # The relative rounding of a product with the rows.
 COMPUTED_NOISE = 16 * EPSILON
 # Each refinement of a direction gains at least five digits.
@@ -121,7 +121,7 @@ class HessianInverse:
         self.rows = np.append(np.arange(loss.features) if columns is None else columns, -1)
         side, outputs = len(self.rows), loss.outputs
         self.l2 = np.append(objective.column_l2[self.rows[:-1]], 0.0)
-        moves = np.ones((side, outputs), dtype=bool)
+        moves = self.moves = np.ones((side, outputs), dtype=bool)
         moves[-1] = objective.intercept
         if self.coupled:
             # Shifting all classes alike changes no probability, and a minimum has no such shift.
@@ -129,8 +129,9 @@ class HessianInverse:
             blocks = np.einsum("jajb->jab", hessian.reshape(side, outputs, side, outputs))
             moves[np.arange(side), np.einsum("jaa->ja", blocks).argmax(axis=1)] = False
             blocks += self.l2[:, None, None] * (np.eye(outputs) - 1.0 / outputs)
-            self.places = [np.flatnonzero(moves)]
-            matrices = [hessian[0].take(self.places[0], 0).take(self.places[0], 1)]
+            still = np.flatnonzero(~moves)
+            hessian[0, still] = hessian[0][:, still] = 0.0
+            self.places, matrices = [np.arange(moves.size)], [hessian[0]]
         else:
             np.einsum("bii->bi", hessian)[:] += self.l2
             size = side if objective.intercept else side - 1
@@ -162,7 +163,7 @@ class HessianInverse:
 
     def reaches(self, gradient: FloatArray) -> bool:
         """False if a parameter has a slope but no curvature, as when a row is utterly wrong."""
-        pairs = zip(self.inverses, self.places, strict=True)
+        pairs, gradient = zip(self.inverses, self.places, strict=True), gradient * self.moves
         return not any(
             (np.abs(gradient.take(places[it.scales == 0.0])) > 1e-200).any() for it, places in pairs
         )

@@ -30,6 +30,9 @@ class LocalLoss(Loss):
         # The last probe's terms, or arrays for the next. New memory is slow to touch.
         self._trial: Terms | None = None
         self._start: tuple[FloatArray, FloatArray] | None = None
+        # The last probe's gradient, and whether the last line needed only one probe.
+        self._gradient: FloatArray | None = None
+        self._hopeful = True
         self._block: tuple[IntArray, Matrix] | None = None
 
     @property
@@ -76,7 +79,15 @@ class LocalLoss(Loss):
         if self._start is not None and np.array_equal(self._start[0], parameters):
             (_, gradient), self._start = self._start, None
             return self.terms.value, gradient
-        value, gradient = self.settle(self.terms_at(self.scores(parameters)))
+        terms, offsets = Terms(0.0, *np.empty((3, self.rows, self.outputs))), self.shard.offsets
+
+        def fill(first: int, last: int) -> float:
+            if offsets is not None:
+                terms.scores[first:last] += offsets[first:last]
+            return self.family.fill(self.shard, first, last, terms)
+
+        losses, gradient = self.X.round_trip(parameters, terms.scores, fill, terms.residuals)
+        value, gradient = self.settle(Terms(sum(losses), *terms[1:]), gradient)
         self._start = parameters.copy(), gradient.copy()
         return value, gradient
 
@@ -90,34 +101,45 @@ class LocalLoss(Loss):
         return max(self.X.each_row_range(lambda a, b: largest(a, b, changes, *rows), self.outputs))
 
     def probe(self, direction: FloatArray, step: float) -> Probe:
-        if self._line is None or self._line[0] is not direction:
+        """While first probes are being accepted, their pass over X finds the gradient too."""
+        fresh, self._gradient = self._line is None or self._line[0] is not direction, None
+        if fresh and not self._hopeful:
             self.set_line(direction, self.changes(direction))
-        assert self._line is not None
-        _, changes, change = self._line
+        known = self._line is not None and self._line[0] is direction
+        changes = self._line[1] if self._line and known else np.empty((self.rows, self.outputs))
         trial, outputs = self._trial or Terms(0.0, *np.empty((3, *changes.shape))), self.outputs
         move, along = self.backend(curvature.move_scores), self.backend(curvature.along)
-        rows = trial.residuals, trial.hessians, self.weights, outputs, self.family.coupled
+        largest, here = self.backend(curvature.largest_change), self.row_hessians
+        there = trial.residuals, trial.hessians, *here[1:]
 
-        def look(first: int, last: int) -> tuple[float, float, float]:
+        def look(first: int, last: int) -> tuple[float, float, float, float]:
             move(first * outputs, last * outputs, self.terms.scores, changes, step, trial.scores)
             value = self.family.fill(self.shard, first, last, trial)
-            return value, *along(first, last, changes, *rows)
+            change = 0.0 if known else largest(first, last, changes, *here)
+            return value, *along(first, last, changes, *there), change
 
-        value, slope, bend = map(sum, zip(*self.X.each_row_range(look, outputs), strict=True))
-        self._trial = Terms(value, *trial[1:])
-        return Probe(value, slope, bend, change)
+        if known:
+            parts = self.X.each_row_range(look, outputs)
+        else:
+            parts, self._gradient = self.X.round_trip(direction, changes, look, trial.residuals)
+            self._line = direction, changes, max((part[3] for part in parts), default=0.0)
+        value, slope, bend = (sum(part[k] for part in parts) for k in range(3))
+        self._trial, self._hopeful = Terms(value, *trial[1:]), fresh
+        assert self._line is not None
+        return Probe(value, slope, bend, self._line[2])
 
     def advance(self, direction: FloatArray, step: float) -> tuple[float, FloatArray]:
         assert self._trial is not None
-        spare, settled = self.terms, self.settle(self._trial)
+        spare, settled = self.terms, self.settle(self._trial, self._gradient)
         self._trial = spare
         return settled
 
-    def settle(self, terms: Terms) -> tuple[float, FloatArray]:
+    def settle(self, terms: Terms, gradient: FloatArray | None = None) -> tuple[float, FloatArray]:
         """Make these terms the current point's. Return the value and the gradient."""
         self.terms, self._line, self._trial, self._start = terms, None, None, None
-        gradient = self.X.transposed_times(terms.residuals)
-        return terms.value, with_intercept(gradient, terms.residuals)
+        if gradient is None:
+            gradient = with_intercept(self.X.transposed_times(terms.residuals), terms.residuals)
+        return terms.value, gradient
 
     def moments(self) -> tuple[FloatArray, FloatArray]:
         curvatures = self.family.curvatures(self.terms.hessians, self.weights)
@@ -199,12 +221,6 @@ class LocalLoss(Loss):
     def corrected(self, columns: IntArray, step: FloatArray) -> Correction:
         change, bend, duals = self.duals(columns, step)
         return Correction(change, bend, self.X.transposed_times(duals))
-
-    def pearson(self) -> float:
-        hessians, residuals = self.terms.hessians, self.terms.residuals
-        scales = hessians * self.weights[:, None] if self.family.coupled else hessians
-        with np.errstate(over="ignore"):
-            return float(np.vdot(residuals, residuals / np.maximum(scales, 1e-300)))
 
     def unsaturated(self, least: float) -> tuple[FloatArray, FloatArray]:
         curvatures = self.family.curvatures(self.terms.hessians, self.weights)

@@ -124,10 +124,6 @@ class Loss(ABC):
         """The dual point that a step on these columns and the intercepts leads to."""
 
     @abstractmethod
-    def pearson(self) -> float:
-        """Pearson's statistic, r' D^-1 r."""
-
-    @abstractmethod
     def unsaturated(self, least: float) -> tuple[FloatArray, FloatArray]:
         """The gradient and the Hessian's diagonal, without scores whose terms are under `least`."""
 

@@ -108,7 +108,9 @@ class Objective:
         """The L2 penalty of each column."""
         l2 = self.penalty.l2
         each = l2.min(axis=1) if isinstance(l2, np.ndarray) else l2
-        return np.broadcast_to(each, self.loss.features)
+        full = np.empty(self.loss.features)
+        full[:] = each
+        return full
 
     @cached_property
     def free(self) -> IntArray:

@@ -16,6 +16,8 @@ GRAM_SIDE = 3000
 SAMPLED_ROWS = 40
 # What the interpreter adds to a call.
 CALL = 20_000
+# The dense multiply-adds in the longest Newton step that is left to one kernel.
+KERNEL_STEP = 3e6
 # The most elements in a matrix that least squares factors: 200 MB, and some seconds.
 LARGEST_FACTOR = 25_000_000
 # Multiply-adds that are spent on a factorisation without trying to iterate. With no penalty it
@@ -50,7 +52,19 @@ def hessian(
 
 def is_small(loss: Loss, precise: bool = False) -> bool:
     """Whether exact Newton steps cost too little to matter. `precise` fits allow them more."""
-    return hessian(loss) < (50 if precise else 12) * CALL
+    return fits_one_kernel(loss) or hessian(loss) < (50 if precise else 12) * CALL
+
+
+def _kernel_step(loss: Loss) -> float:
+    """The multiply-adds of a Newton step on dense columns, in kernels/newton.py."""
+    side, moving = loss.features + 1, max(1, loss.outputs - 1)
+    return loss.rows * (side + 8) ** 2 * moving * (moving + 1) / 4 + (side * moving) ** 3 / 3
+
+
+def fits_one_kernel(loss: Loss) -> bool:
+    """Whether a Newton step is so short that BLAS and threads would not repay the interpreter."""
+    plain = loss.family.link == "logit" and loss.local is not None
+    return plain and _kernel_step(loss) < KERNEL_STEP
 
 
 def cholesky_fit(loss: Loss) -> float:

@@ -18,12 +18,12 @@ import numpy as np
 
 from fastlr.data.matrix import FloatArray
 from fastlr.problem import certificate
-from fastlr.problem.inverse import HessianInverse
 from fastlr.problem.objective import Objective, Point
 from fastlr.solvers import costs
 from fastlr.solvers.conjugate import conjugate_gradients
-from fastlr.solvers.goal import Goal, Iterate
-from fastlr.solvers.line_search import Stalls, Step, line_search
+from fastlr.solvers.exact_steps import exact_steps
+from fastlr.solvers.goal import POLISHED_CHANGE, Goal, Iterate
+from fastlr.solvers.line_search import Stalls, line_search
 from fastlr.solvers.preconditioners import diagonal
 
 # The relative error allowed for in an exact step.
@@ -31,7 +31,7 @@ STEP_ERROR = 1e-4
 # Long steps that gain less than this share of the objective are running off to infinity.
 RUNAWAY_GAIN = 1e-11
 # The rows that are running off have terms under this many times that gain. The others hide a gain
-# if it is this many times larger still.
+# if it is larger than that; after inexact steps, by this many times the root of the rows.
 SATURATED, HIDDEN = 10.0, 30.0
 # An objective that has fallen to this share of the null fit's may be on its way to zero.
 VANISHED = 1e-6
@@ -46,27 +46,20 @@ SHORTEST_STEPS = 3000
 
 
 def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
-    point, stalls, runaway = objective.at(start), Stalls(), _Runaway(objective, RUNAWAY_GAIN)
-    radius = objective.loss.family.radius
-    while not stalls:
-        inverse = HessianInverse(objective)
-        direction = inverse(-point.gradient)
-        decrement = -float(np.vdot(point.gradient, direction))
-        step = line_search(objective, point, direction)
-        stalls.note(point, step)
-        before, point, gap = point, step.point, np.inf
-        if step.change <= certificate.SHORT * radius and inverse.reaches(before.gradient):
-            shrinking = (step.change / radius + STEP_ERROR) ** 2 if step.length == 1.0 else 1.0
-            excess = shrinking * abs(decrement) + inverse.rounding * point.value
-            gap = objective.relative(excess, point.value)
-        separable = runaway.after(step, decrement)
-        met = goal.met(objective, point, gap, step.change)
-        yield Iterate(point.parameters, point.value, gap, met, separable)
+    runaway, radius = _Runaway(objective, RUNAWAY_GAIN), objective.loss.family.radius
+    for parameters, value, decrement, change, length, doubt in exact_steps(objective, start):
+        if change > certificate.SHORT * radius:
+            yield Iterate(parameters, value, np.inf, False, runaway.after(parameters, value, decrement))
+        else:
+            shrinking = (change / radius + STEP_ERROR) ** 2 if length == 1.0 else 1.0
+            gap, runaway.count = objective.relative(shrinking * decrement + doubt * value, value), 0
+            polished = goal.coordinate_step is None or change <= POLISHED_CHANGE
+            yield Iterate(parameters, value, gap, polished and gap <= goal.gap)
 
 
 def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
     point, stalls, loss = objective.at(start), Stalls(), objective.loss
-    runaway = _Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN))
+    runaway = _Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
     affordable, steps, earlier = goal.budget / costs.cg_step(loss), 0, np.inf
     while not stalls and steps < affordable:
         shortest = loss.family.quadratic and not objective.penalty and steps < SHORTEST_STEPS
@@ -76,15 +69,16 @@ def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[I
         step = line_search(objective, point, direction)
         stalls.note(point, step)
         point, gap = step.point, certificate.gap(objective, step.point, goal.gap)
+        short = step.change <= certificate.SHORT * loss.family.radius
         if not certificate.provable(objective):
             # One small decrement may be a plateau, so the last two count.
-            short = step.change <= certificate.SHORT * loss.family.radius
             excess = MARGIN * abs(decrement) + earlier / MARGIN + _sure_gain(objective, point)
             gap, earlier = objective.relative(excess if short else np.inf, point.value), decrement
             if gap <= goal.gap and goal.budget < np.inf and point.value > objective.floor:
                 yield Iterate(point.parameters, point.value, np.inf)
                 return  # The next solver can give a proof.
-        separable = runaway.after(step, decrement)
+        runaway.count *= not short
+        separable = not short and runaway.after(point.parameters, point.value, decrement)
         yield Iterate(
             point.parameters, point.value, gap, goal.met(objective, point, gap), separable
         )
@@ -98,15 +92,14 @@ def _sure_gain(objective: Objective, point: Point) -> float:
 
 
 class _Runaway:
-    """Watches for steps that show that no finite minimum exists."""
+    """Watches the long steps for a sign that no finite minimum exists."""
 
-    def __init__(self, objective: Objective, least_gain: float) -> None:
-        self.objective, self.least_gain, self.count = objective, least_gain, 0
+    def __init__(self, objective: Objective, least_gain: float, hidden: float = 1.0) -> None:
+        self.objective, self.least_gain, self.hidden, self.count = objective, least_gain, hidden, 0
 
-    def after(self, step: Step, decrement: float) -> bool:
-        objective, loss, value = self.objective, self.objective.loss, step.point.value
-        if step.change <= certificate.SHORT * loss.family.radius or not objective.unpenalised:
-            self.count = 0
+    def after(self, parameters: FloatArray, value: float, decrement: float) -> bool:
+        objective, loss = self.objective, self.objective.loss
+        if not objective.unpenalised:
             return False
         # A row on the wrong side costs log(2) times its weight.
         if value < loss.lightest * np.log(2.0) and value < VANISHED * objective.null_value:
@@ -116,9 +109,9 @@ class _Runaway:
             return False
         least = SATURATED * self.least_gain * value
         gradient, diagonal = loss.unsaturated(least)
-        gradient += objective.penalty.l2 * step.point.parameters[:-1]
+        gradient += objective.penalty.l2 * parameters[:-1]
         gains = gradient**2 / np.maximum(diagonal + objective.penalty.l2, 1e-300)
-        return bool(gains.max() < HIDDEN * least * max(1.0, loss.rows**0.5))
+        return bool(gains.max() < self.hidden * least)
 
 
 def _truncated_step(
