@@ -24,7 +24,7 @@ from fastlr.problem import certificate
 from fastlr.problem.inverse import centred
 from fastlr.problem.local import LocalLoss
 from fastlr.problem.loss import Loss
-from fastlr.problem.objective import GAP_FLOOR, Objective, Point
+from fastlr.problem.objective import GAP_FLOOR, Objective
 from fastlr.problem.penalty import Penalty
 from fastlr.problem.regularisation import Regularisation
 from fastlr.problem.sharded import ShardedLoss
@@ -162,7 +162,7 @@ class Problem:
             if design.dense:
                 return problem
             rotatable = False
-        conditioned = design.conditioned(objective.column_l2, rotatable)
+        conditioned = design.conditioned(objective.least_l2, rotatable)
         return problem if conditioned is design else replace(problem, design=conditioned)
 
     def reweighted(self, factors: FloatArray, threads: int | None = None) -> Self:
@@ -201,14 +201,14 @@ class Problem:
         objective = self.objective(regularisation)
         goal = _goal(objective, options.tol, options.seed)
         solutions = _solutions(objective, self._start(objective, start), goal, options, report)
-        parameters = np.concatenate([it.last.parameters for _, it in solutions], axis=1)
+        found = [it.last.parameters for _, it in solutions]
+        parameters = np.ascontiguousarray(found[0]) if len(found) == 1 else np.hstack(found)
         whole, errors = self.design.to_user(parameters)
         gaps, warnings, history = [], [], list[dict[str, Any]]()
         for k, (own, solution) in enumerate(solutions):
             last, records = solution.last, solution.history
-            point = Point(last.parameters, last.value, last.parameters)
-            share = errors if len(solutions) == 1 else errors[:, k : k + 1]
-            gaps.append(certificate.rounded(own, point, last.gap, share) if records else last.gap)
+            share = errors if errors is None or len(found) == 1 else errors[:, k : k + 1]
+            gaps.append(certificate.rounded(own, *last[:3], share) if records else last.gap)
             warnings.append(_warning(solution, gaps[-1], goal, options.max_iter, own))
             for record in records[-1:]:
                 record.update(objective=last.value, gap=gaps[-1])

@@ -13,7 +13,6 @@ from fastlr.data.matrix import (
     FloatArray,
     IntArray,
     Matrix,
-    Result,
     RowHessians,
     not_finite,
     outputs_of,
@@ -179,41 +178,6 @@ class DenseMatrix(Matrix):
             return self.gram(scales)
         np.fill_diagonal(gram, entries * (1.0 + ROUGH_MARGIN))
         return gram
-
-    def round_trip(
-        self,
-        parameters: FloatArray,
-        scores: FloatArray,
-        between: Callable[[int, int], Result],
-        scales: FloatArray,
-    ) -> tuple[list[Result], FloatArray]:
-        times, add = self.backend(dense.times), self.backend(dense.transposed_times)
-        (side, outputs), width = parameters.shape, self.shape[1]
-        lines, intercepts = np.ascontiguousarray(parameters[:-1].T), parameters[-1]
-        kernel, weighted = self.row_major and outputs <= KERNEL_OUTPUTS, lines.any()
-
-        def visit(first: int, last: int, total: FloatArray) -> Result:
-            block, own, sums = self.array[first:last], scores[first:last], total.reshape(-1)
-            block = block if kernel else np.require(block, np.float64, ["ALIGNED"])
-            if not weighted:
-                own[:] = 0.0
-            elif kernel:
-                times(block, len(block), width, lines, outputs, own, np.empty(4 * outputs))
-            else:
-                np.matmul(block, lines.T, out=own)
-            own += intercepts
-            result = between(first, last)
-            if kernel:
-                add(block, len(block), width, scales[first:last], outputs, False, sums)
-            else:
-                sums[:-outputs] += (scales[first:last].T @ block).reshape(-1)
-            self.backend(dense.add_rows)(first, last, scales, outputs, total[-1])
-            return result
-
-        results, total = self._in_blocks(visit, (side, outputs), 2 * blas_cost(outputs))
-        if outputs > 1:
-            total[:-1] = total[:-1].reshape(outputs, width).T.copy()
-        return results, total
 
     def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
         outputs, width = rows.outputs, self.shape[1]

@@ -6,7 +6,7 @@ L2 penalty is blind. Scores and penalties are the same on both sides, so the min
 carry over. Parameters are (features + 1, outputs), with the intercepts last.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +20,7 @@ from fastlr.data.shards import Shard, Shards
 from fastlr.data.sums import triangle
 
 EPSILON = float(np.finfo(np.float64).eps)
+NO_COLUMNS = np.empty(0, dtype=np.int64)
 # The relative rounding of a column as it is given.
 STORED_NOISE = 4 * EPSILON
 LARGEST_SQUARES = 1e280
@@ -44,12 +45,12 @@ CANCELLATION = 1e6
 class Change:
     """Some columns' cells become (cells - origin) @ basis. The basis is orthogonal, or None."""
 
-    columns: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
-    origin: FloatArray = field(default_factory=lambda: np.empty(0))
-    basis: FloatArray | None = None
+    columns: IntArray
+    origin: FloatArray
+    basis: FloatArray | None
     # Each new column's length before cancellation, and after. One that is only rounding has 0.
-    bulk: FloatArray = field(default_factory=lambda: np.empty(0))
-    lengths: FloatArray = field(default_factory=lambda: np.empty(0))
+    bulk: FloatArray
+    lengths: FloatArray
 
     def __call__(self, cells: FloatArray) -> FloatArray:
         if self.basis is None:
@@ -84,7 +85,7 @@ class Design:
             kept = np.unique(np.concatenate(shards.total(_used_columns)))
             if 0 < len(kept) < width:
                 design = cls(shards.mapped(_narrowed, kept), intercept, width, kept)
-        if not design.squares.max() < LARGEST_SQUARES:
+        if not design.largest_squares < LARGEST_SQUARES:
             column = design.numbers[np.argmax(np.nan_to_num(design.squares, nan=np.inf))]
             raise ValueError(
                 f"column {column} of X is too large: its weighted sum of squares overflows; "
@@ -104,6 +105,20 @@ class Design:
     def squares(self) -> FloatArray:
         """Each column's weighted sum of squares."""
         return self._statistics[1]
+
+    @cached_property
+    def largest_squares(self) -> float:
+        return float(self.squares.max())
+
+    @cached_property
+    def total_squares(self) -> float:
+        return float(self.squares.sum())
+
+    def beyond(self, ratio: float, l2: FloatArray | float) -> IntArray:
+        """The columns whose squares are more than `ratio` times their L2 penalty."""
+        if not isinstance(l2, np.ndarray) and self.largest_squares <= ratio * l2:
+            return NO_COLUMNS
+        return (self.squares > ratio * l2).nonzero()[0]
 
     @cached_property
     def weight(self) -> float:
@@ -131,16 +146,16 @@ class Design:
             spreads[far] -= sums * sums / self.weight
         return np.where(spreads > self.noise**2, spreads / self.weight, 0.0)
 
-    def conditioned(self, l2: FloatArray, rotatable: NDArray[np.bool_] | bool) -> Self:
+    def conditioned(self, l2: FloatArray | float, rotatable: NDArray[np.bool_] | bool) -> Self:
         """Shifted, rotated and laid out for many passes, given each column's L2 penalty."""
         sums, squares = self._statistics
         share = self.intercept * (1.0 + OFFSET_RATIO**-2) / self.weight
-        (shifted,) = (sums * sums * share > squares).nonzero()
-        (large,) = (squares > LARGE * l2).nonzero()
+        shifted = (sums * sums * share > squares).nonzero()[0] if sums.any() else NO_COLUMNS
+        large = self.beyond(LARGE, l2)
         if len(shifted) or len(large) > 1:
             large = large[np.broadcast_to(rotatable, len(squares))[large]]
             large = large[np.argsort(-squares[large], kind="stable")[:MOST_ROTATED]]
-            change = self._change(shifted, large, l2)
+            change = self._change(shifted, large, np.broadcast_to(l2, len(squares)))
             if len(change.columns):
                 shards = self.shards.mapped(change.applied)
                 return replace(self, shards=shards, change=change)
@@ -160,7 +175,7 @@ class Design:
         moved = np.union1d(np.searchsorted(seen, shifted), np.concatenate([*groups, places[:0]]))
         bulk = np.sqrt(self.squares[seen[moved]])
         if not groups:
-            return Change(seen[moved], origin[moved], None, bulk)
+            return Change(seen[moved], origin[moved], None, bulk, bulk)
         basis, lengths = np.eye(len(moved)), bulk.copy()
         for group in groups:
             own = np.searchsorted(moved, group)
@@ -182,10 +197,11 @@ class Design:
         _, _, rotation, *_ = lapack.dgejsv(square, joba=2, jobu=3, jobv=0, jobr=0, jobp=0)
         return rotation, np.linalg.norm(square @ rotation, axis=0)
 
-    def to_user(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The user's parameters; and how far rounding them moved the solvers' own."""
-        result, errors = parameters.copy(), np.zeros(parameters.shape)
+    def to_user(self, parameters: FloatArray) -> tuple[FloatArray, FloatArray | None]:
+        """The user's parameters; and how far rounding them moved the solvers' own, if at all."""
+        result, errors = parameters, None
         if (change := self.change) is not None:
+            result, errors = parameters.copy(), np.zeros(parameters.shape)
             exact = parameters[change.columns].astype(np.longdouble)
             if change.basis is not None:
                 exact = change.basis @ exact
@@ -233,7 +249,9 @@ def _used_columns(shard: Shard) -> list[IntArray]:
 def _narrowed(shard: Shard, columns: IntArray) -> Shard:
     narrow = replace(shard, X=shard.X.narrowed(columns))
     if "statistics" in shard.cache:
-        narrow.cache["statistics"] = tuple(each[columns] for each in shard.statistics())
+        narrow.cache["statistics"] = tuple(
+            each[columns] if len(each) > 1 else each for each in shard.statistics()
+        )
     return narrow
 
 

@@ -24,8 +24,6 @@ THREAD_WORK = 150_000
 SLICE_WORK = 1 << 23
 # An exponential and the arithmetic around it, in multiply-adds.
 EXP_WORK = 12
-# Entries in a block that is read twice: few enough for the cache, enough to hide the interpreter.
-CACHED_ENTRIES = 1 << 17
 
 
 class RowHessians(NamedTuple):
@@ -92,20 +90,6 @@ class Matrix(ABC):
         return self.gram(scales)
 
     @abstractmethod
-    def round_trip(
-        self,
-        parameters: FloatArray,
-        scores: FloatArray,
-        between: Callable[[int, int], Result],
-        scales: FloatArray,
-    ) -> tuple[list[Result], FloatArray]:
-        """Write scores = [X 1] parameters, and return [X 1]' scales, in one pass over X.
-
-        For each block of rows `between(first, last)` turns the scores into the scales. What it
-        returns comes first, in order.
-        """
-
-    @abstractmethod
     def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
         """[X 1]' D [X 1] direction."""
 
@@ -123,7 +107,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def statistics(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """`moments` for a vector. Sums may be left at 0 if no column can be far from zero."""
+        """`moments` for a vector. The sums may be a lone 0, if no column can be far from zero."""
 
     @abstractmethod
     def with_columns(self, columns: IntArray, change: Callable[[FloatArray], FloatArray]) -> Self:
@@ -220,19 +204,6 @@ class Matrix(ABC):
             for other in others:
                 total += other
         return total
-
-    def _in_blocks(
-        self, visit: Callable[[int, int, FloatArray], Result], shape: tuple[int, ...], cost: float
-    ) -> tuple[list[Result], FloatArray]:
-        """`accumulate`, in blocks that stay in the cache, with what each visit returns."""
-        results, step = dict[int, Result](), 1 + CACHED_ENTRIES * self.shape[0] // (self.entries + 1)
-
-        def add(first: int, last: int, total: FloatArray) -> None:
-            for start in range(first, last, step):
-                results[start] = visit(start, min(start + step, last), total)
-
-        total = self.accumulate(add, shape, cost + EXP_WORK * shape[-1] * step / CACHED_ENTRIES)
-        return [results[start] for start in sorted(results)], total
 
     def _verified(self, product: FloatArray) -> FloatArray:
         """A NaN or infinity in X shows in its products; only then is X searched for one."""

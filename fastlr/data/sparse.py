@@ -7,8 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix, Result, RowHessians, not_finite, outputs_of
-from fastlr.kernels import checks, curvature, dense, layouts, products
+from fastlr.data.matrix import (
+    FloatArray,
+    IntArray,
+    Matrix,
+    RowHessians,
+    not_finite,
+    outputs_of,
+)
+from fastlr.kernels import checks, curvature, layouts, products
 from fastlr.kernels.types import Csr
 
 # Stands for the values of a matrix whose stored entries are all 1, so that none is read.
@@ -132,27 +139,6 @@ class SparseMatrix(Matrix):
         )
         return half + half.T
 
-    def round_trip(
-        self,
-        parameters: FloatArray,
-        scores: FloatArray,
-        between: Callable[[int, int], Result],
-        scales: FloatArray,
-    ) -> tuple[list[Result], FloatArray]:
-        times, add = self.backend(products.times), self.backend(products.transposed_times)
-        csr, outputs, weighted = self.csr, parameters.shape[1], parameters[:-1].any()
-
-        def visit(first: int, last: int, total: FloatArray) -> Result:
-            scores[first:last] = parameters[-1]
-            if weighted:
-                times(csr, first, last, parameters, outputs, scores)
-            result = between(first, last)
-            add(csr, first, last, scales, outputs, total)
-            self.backend(dense.add_rows)(first, last, scales, outputs, total[-1])
-            return result
-
-        return self._in_blocks(visit, parameters.shape, 2 * block_cost(outputs))
-
     def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
         times, csr = self.backend(curvature.sparse_hessian_times), self.csr
         return self.accumulate(
@@ -184,8 +170,6 @@ class SparseMatrix(Matrix):
         yield slice(first, last), self.csr._replace(starts=self.starts[first:])
 
     def statistics(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        if self.values.dtype == bool:
-            return (self.squares(weights),) * 2
         # Only a column that nearly all rows store can be far from zero for its spread.
         rows = np.arange(0, self.shape[0], 1 + self.shape[0] // SAMPLED_ROWS)
         rows = rows[weights[rows] > 0.0]
@@ -193,7 +177,7 @@ class SparseMatrix(Matrix):
         if len(rows) < 4 or (stored[span:] == stored[:-span]).any():
             sums, squares = self.moments(weights)
             return sums, np.ascontiguousarray(squares)
-        return np.zeros(self.shape[1]), self.squares(weights)
+        return np.zeros(1), self.squares(weights)
 
     def with_columns(self, columns: IntArray, change: Callable[[FloatArray], FloatArray]) -> Self:
         block, others = change(self.cells(slice(None), columns)), np.ones(self.shape[1])

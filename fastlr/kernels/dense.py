@@ -113,18 +113,3 @@ def scaled_rows(
             count += 1
         row += 1
     return count, row
-
-
-@entry
-def add_rows(first: int, last: int, table: Reals, width: int, total: Vector) -> None:
-    """Add these rows of a table to `total`."""
-    row = first
-    if width == 1:  # Four sums, so that an addition need not wait for the one before it.
-        a = b = c = d = 0.0
-        while row + 4 <= last:
-            a, b, c, d = a + table[row], b + table[row + 1], c + table[row + 2], d + table[row + 3]
-            row += 4
-        total[0] += (a + b) + (c + d)
-    for rest in range(row, last):
-        for j in range(width):
-            total[j] += table[rest * width + j]

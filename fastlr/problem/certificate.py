@@ -94,25 +94,29 @@ def duality_gap(
     if not len(weights):
         return objective.relative(total, value)
     # The residuals' squared norm is at most twice the loss.
-    rounding = PRODUCT_ROUNDING**2 * value * float(np.sum(squares[:, None] / penalty.l2))
+    alike = not isinstance(penalty.l2, np.ndarray)
+    stiffness = squares.sum() / penalty.l2 if alike else np.sum(squares[:, None] / penalty.l2)
+    rounding = PRODUCT_ROUNDING**2 * value * stiffness
     columns = np.sqrt(max(penalty.gap(weights, products), 0.0)) + np.sqrt(rounding)
     return objective.relative(total + float(columns**2), value)
 
 
-def rounded(objective: Objective, point: Point, gap: float, errors: FloatArray) -> float:
+def rounded(
+    objective: Objective, parameters: FloatArray, value: float, gap: float, errors: FloatArray | None
+) -> float:
     """The gap of the parameters as float64 holds them, after a change of variables made `errors`.
 
     Scores that move by e add about (sqrt(gap) + sqrt(e'D e / 2))^2 - gap.
     """
-    loss = objective.loss
-    lower, whole = max(point.value, objective.floor, 1e-300), loss.design.squares.sum() + loss.weight
-    lengths = np.vdot(errors, errors) + EPSILON**2 * np.vdot(point.parameters, point.parameters)
-    if lengths * whole <= 1e-6 * gap * lower:
+    loss, lower = objective.loss, max(value, objective.floor, 1e-300)
+    squares = EPSILON**2 * np.vdot(parameters, parameters)
+    squares += 0.0 if errors is None else np.vdot(errors, errors)
+    if squares * (loss.design.total_squares + loss.weight) <= 1e-6 * gap * lower:
         return gap
-    errors = np.abs(errors) + 0.5 * EPSILON * np.abs(point.parameters)
-    norms = np.sqrt(np.append(loss.design.squares, loss.weight))
-    added = np.square(norms @ errors).sum() / (2.0 * lower)
+    moves = 0.5 * EPSILON * np.abs(parameters) + (0.0 if errors is None else np.abs(errors))
+    lengths = np.sqrt(np.append(loss.design.squares, loss.weight))
+    added = np.square(lengths @ moves).sum() / (2.0 * lower)
     if added > 1e-6 * gap and not loss.family.quadratic:
-        loss.move_to(point.parameters)
-        added = np.square((np.sqrt(loss.moments()[1]) * errors).sum(axis=0)).sum() / (2.0 * lower)
+        loss.move_to(parameters)
+        added = np.square((np.sqrt(loss.moments()[1]) * moves).sum(axis=0)).sum() / (2.0 * lower)
     return gap if added <= 1e-6 * gap else float((np.sqrt(gap) + np.sqrt(added)) ** 2)

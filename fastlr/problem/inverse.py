@@ -120,7 +120,7 @@ class HessianInverse:
         self.objective, hessian = objective, objective.loss_hessian(share, columns, rough)
         self.rows = np.append(np.arange(loss.features) if columns is None else columns, -1)
         side, outputs = len(self.rows), loss.outputs
-        self.l2 = np.append(objective.column_l2[self.rows[:-1]], 0.0)
+        self.l2 = np.append(np.broadcast_to(objective.least_l2, loss.features)[self.rows[:-1]], 0.0)
         moves = self.moves = np.ones((side, outputs), dtype=bool)
         moves[-1] = objective.intercept
         if self.coupled:
@@ -137,8 +137,10 @@ class HessianInverse:
             size = side if objective.intercept else side - 1
             self.places = [np.arange(size) * outputs + output for output in range(outputs)]
             matrices = [np.ascontiguousarray(it[:size, :size]) for it in hessian]
-        noise = loss.design.noise / np.maximum(objective.column_norms[:, 0], 1e-300)
-        noise, exact = np.append(noise, 0.0)[self.rows], share >= 1.0 and not rough
+        noise, exact = np.zeros(side), share >= 1.0 and not rough
+        if exact and side > 1:
+            lengths = np.sqrt(loss.design.squares[self.rows[:-1]])
+            noise[:-1] = loss.design.noise[self.rows[:-1]] / np.maximum(lengths, 1e-300)
         self.inverses = [
             Inverse(matrix, self._times(places) if exact else None, noise[places // outputs])
             for matrix, places in zip(matrices, self.places, strict=True)

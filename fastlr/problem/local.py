@@ -30,9 +30,6 @@ class LocalLoss(Loss):
         # The last probe's terms, or arrays for the next. New memory is slow to touch.
         self._trial: Terms | None = None
         self._start: tuple[FloatArray, FloatArray] | None = None
-        # The last probe's gradient, and whether the last line needed only one probe.
-        self._gradient: FloatArray | None = None
-        self._hopeful = True
         self._block: tuple[IntArray, Matrix] | None = None
 
     @property
@@ -79,15 +76,7 @@ class LocalLoss(Loss):
         if self._start is not None and np.array_equal(self._start[0], parameters):
             (_, gradient), self._start = self._start, None
             return self.terms.value, gradient
-        terms, offsets = Terms(0.0, *np.empty((3, self.rows, self.outputs))), self.shard.offsets
-
-        def fill(first: int, last: int) -> float:
-            if offsets is not None:
-                terms.scores[first:last] += offsets[first:last]
-            return self.family.fill(self.shard, first, last, terms)
-
-        losses, gradient = self.X.round_trip(parameters, terms.scores, fill, terms.residuals)
-        value, gradient = self.settle(Terms(sum(losses), *terms[1:]), gradient)
+        value, gradient = self.settle(self.terms_at(self.scores(parameters)))
         self._start = parameters.copy(), gradient.copy()
         return value, gradient
 
@@ -101,45 +90,34 @@ class LocalLoss(Loss):
         return max(self.X.each_row_range(lambda a, b: largest(a, b, changes, *rows), self.outputs))
 
     def probe(self, direction: FloatArray, step: float) -> Probe:
-        """While first probes are being accepted, their pass over X finds the gradient too."""
-        fresh, self._gradient = self._line is None or self._line[0] is not direction, None
-        if fresh and not self._hopeful:
+        if self._line is None or self._line[0] is not direction:
             self.set_line(direction, self.changes(direction))
-        known = self._line is not None and self._line[0] is direction
-        changes = self._line[1] if self._line and known else np.empty((self.rows, self.outputs))
+        assert self._line is not None
+        _, changes, change = self._line
         trial, outputs = self._trial or Terms(0.0, *np.empty((3, *changes.shape))), self.outputs
         move, along = self.backend(curvature.move_scores), self.backend(curvature.along)
-        largest, here = self.backend(curvature.largest_change), self.row_hessians
-        there = trial.residuals, trial.hessians, *here[1:]
+        rows = trial.residuals, trial.hessians, self.weights, outputs, self.family.coupled
 
-        def look(first: int, last: int) -> tuple[float, float, float, float]:
+        def look(first: int, last: int) -> tuple[float, float, float]:
             move(first * outputs, last * outputs, self.terms.scores, changes, step, trial.scores)
             value = self.family.fill(self.shard, first, last, trial)
-            change = 0.0 if known else largest(first, last, changes, *here)
-            return value, *along(first, last, changes, *there), change
+            return value, *along(first, last, changes, *rows)
 
-        if known:
-            parts = self.X.each_row_range(look, outputs)
-        else:
-            parts, self._gradient = self.X.round_trip(direction, changes, look, trial.residuals)
-            self._line = direction, changes, max((part[3] for part in parts), default=0.0)
-        value, slope, bend = (sum(part[k] for part in parts) for k in range(3))
-        self._trial, self._hopeful = Terms(value, *trial[1:]), fresh
-        assert self._line is not None
-        return Probe(value, slope, bend, self._line[2])
+        value, slope, bend = map(sum, zip(*self.X.each_row_range(look, outputs), strict=True))
+        self._trial = Terms(value, *trial[1:])
+        return Probe(value, slope, bend, change)
 
     def advance(self, direction: FloatArray, step: float) -> tuple[float, FloatArray]:
         assert self._trial is not None
-        spare, settled = self.terms, self.settle(self._trial, self._gradient)
+        spare, settled = self.terms, self.settle(self._trial)
         self._trial = spare
         return settled
 
-    def settle(self, terms: Terms, gradient: FloatArray | None = None) -> tuple[float, FloatArray]:
+    def settle(self, terms: Terms) -> tuple[float, FloatArray]:
         """Make these terms the current point's. Return the value and the gradient."""
         self.terms, self._line, self._trial, self._start = terms, None, None, None
-        if gradient is None:
-            gradient = with_intercept(self.X.transposed_times(terms.residuals), terms.residuals)
-        return terms.value, gradient
+        gradient = self.X.transposed_times(terms.residuals)
+        return terms.value, with_intercept(gradient, terms.residuals)
 
     def moments(self) -> tuple[FloatArray, FloatArray]:
         curvatures = self.family.curvatures(self.terms.hessians, self.weights)

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from fastlr.data.design import NO_COLUMNS
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.problem.loss import Loss
-from fastlr.problem.penalty import Penalty
+from fastlr.problem.penalty import Each, Penalty
 
 # Gaps below this are rounding error, so none is reported smaller.
 GAP_FLOOR = 1e-13
@@ -104,26 +105,27 @@ class Objective:
         return np.concatenate([weights, point.gradient[-1:]])
 
     @cached_property
-    def column_l2(self) -> FloatArray:
-        """The L2 penalty of each column."""
+    def least_l2(self) -> Each:
+        """The L2 penalty of each column, or of all."""
         l2 = self.penalty.l2
-        each = l2.min(axis=1) if isinstance(l2, np.ndarray) else l2
-        full = np.empty(self.loss.features)
-        full[:] = each
-        return full
+        if not isinstance(l2, np.ndarray):
+            return l2
+        return l2.min(axis=1) if len(l2) > 1 else float(l2.min())
+
+    @cached_property
+    def column_l2(self) -> FloatArray:
+        return np.full(self.loss.features, self.least_l2)
 
     @cached_property
     def free(self) -> IntArray:
         """The few columns that, like the intercept, have no penalty to speak of."""
-        squares, l2 = self.loss.design.squares, self.column_l2
         if not self.penalty.smooth:
-            return np.empty(0, dtype=np.int64)
+            return NO_COLUMNS
         most = max(MOST_FREE // (self.loss.outputs if self.loss.family.coupled else 1), 2)
-        stiff = np.flatnonzero(squares > STIFF * l2)
-        if len(stiff) <= most:
+        if len(stiff := self.loss.design.beyond(STIFF, self.least_l2)) <= most:
             return stiff
-        unpenalised = stiff[l2[stiff] == 0.0]
-        return unpenalised if len(unpenalised) <= most else stiff[:0]
+        unpenalised = stiff[self.column_l2[stiff] == 0.0]
+        return unpenalised if len(unpenalised) <= most else NO_COLUMNS
 
     @cached_property
     def unpenalised(self) -> int:

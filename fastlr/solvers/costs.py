@@ -98,12 +98,13 @@ def quasi_newton_fit(loss: Loss) -> tuple[float, float]:
 
 def _stiffness(objective: Objective) -> float:
     """A typical row's curvature along itself, against the penalty's."""
-    loss = objective.loss
-    ratios = loss.design.squares / np.maximum(
-        objective.column_l2, 1e-12 * loss.design.squares + 1e-300
-    )
-    ratios[objective.free] = loss.rows
-    return (1.0 if loss.family.quadratic else 0.15) * float(ratios.sum()) / loss.rows
+    loss, l2, free = objective.loss, objective.least_l2, objective.free
+    if isinstance(l2, np.ndarray) or len(free) or not l2:
+        ratios = loss.design.squares / np.maximum(l2, 1e-12 * loss.design.squares + 1e-300)
+        total = float(ratios.sum() - ratios[free].sum()) + len(free) * loss.rows
+    else:
+        total = loss.design.total_squares / l2
+    return min((1.0 if loss.family.quadratic else 0.15) * max(total, 0.0) / loss.rows, 1e12)
 
 
 def dual_fit(objective: Objective) -> float:

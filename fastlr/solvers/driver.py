@@ -101,10 +101,10 @@ def minimise(
 
     def iterates() -> Iterator[tuple[str, Iterate]]:
         for name, budget in solvers:
-            first = last.parameters.copy()
+            first = start if last.parameters is start else last.parameters.copy()
             # Only the dual solver can end above where it began.
             if last.prove and not objective.at(first).value < objective.at(start).value:
-                first = start.copy()
+                first = start
             own = goal if budget == np.inf else replace(goal, budget=budget)
             for iterate in SOLVERS[name](objective, first, own):
                 yield iterate.method or name, iterate

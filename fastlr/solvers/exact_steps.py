@@ -33,7 +33,7 @@ class ExactStep(NamedTuple):
 def exact_steps(objective: Objective, start: FloatArray) -> Iterator[ExactStep]:
     """They end when rounding stops them. Only the last one's parameters are kept."""
     if objective.loss.local is not None and costs.fits_one_kernel(objective.loss):
-        yield from _plain_steps(objective, objective.loss.local, start)
+        yield from _plain_steps(objective, objective.loss.local, start := start.copy())
     point, stalls = objective.at(start), Stalls()
     while not stalls:
         inverse = HessianInverse(objective)
@@ -52,7 +52,7 @@ def _plain_steps(
     """Steps in place, one call of a kernel each, for as long as nothing is unusual."""
     (side, outputs), shard, rows = objective.shape, local.shard, local.rows
     columns, l2 = np.ones((side + 3, rows)), np.zeros(side)
-    columns[: side - 1], l2[:-1] = shard.X.cells(slice(None)).T, objective.column_l2
+    columns[: side - 1], l2[:-1] = shard.X.cells(slice(None)).T, objective.least_l2
     sizes = rows, side, side - (not objective.intercept), outputs
     table = Table(columns, *sizes, *local.family.kernel_targets(shard), shard.weights, l2)
     state, work = np.zeros(7 * rows * outputs + 4), np.empty(side * outputs * (side * outputs + 5))

@@ -39,8 +39,9 @@ class Goal:
 class Iterate(NamedTuple):
     """A solver yields one of these for each outer iteration, and stops if it stalls.
 
-    `parameters` may be a view that the solver's next iteration changes. `gap` is infinite when
-    nothing is known. With `prove`, `value` and `gap` are running estimates, and it gives a bound.
+    It must not change its start. Until it has `converged`, `parameters` may be a view that its next
+    iteration changes. `gap` is infinite when nothing is known. With
+    `prove`, `value` and `gap` are running estimates, and it gives a bound.
     """
 
     parameters: FloatArray
