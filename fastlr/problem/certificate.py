@@ -54,6 +54,21 @@ def bound(objective: Objective, point: Point) -> float:
     return duality_gap(objective, point.parameters, point.value, step, correction, excess)
 
 
+def sampled_bound(objective: Objective, point: Point, stride: int) -> float:
+    """The Newton decrement for the curvature of one row in `stride`, or infinity.
+
+    It is the bound above with d = 0 in the other rows: `stride` times looser, and as much cheaper.
+    """
+    sample = Objective(objective.loss.every(stride), objective.penalty)
+    inverse, loss = HessianInverse(sample), sample.loss
+    if not (inverse.regular and inverse.reaches(point.gradient)):
+        return np.inf
+    step = inverse(-point.gradient)
+    if not loss.corrected(np.arange(loss.features), step).change <= SHORT * loss.family.radius:
+        return np.inf
+    return objective.relative(abs(float(np.vdot(point.gradient, step))), point.value)
+
+
 def free_step(objective: Objective, gradient: FloatArray) -> tuple[FloatArray, float]:
     """The Newton step on the free block, from its gradient; and `HessianInverse.rounding`."""
     if not (objective.intercept or len(objective.free)):

@@ -163,6 +163,11 @@ class HessianInverse:
         """The share of the objective by which rounding in the gradient may hide a gain."""
         return 4.0 * EPSILON**2 * sum(inverse.magnification for inverse in self.inverses)
 
+    @property
+    def regular(self) -> bool:
+        """Whether no column is near the span of the others."""
+        return all(inverse.basic is None for inverse in self.inverses)
+
     def reaches(self, gradient: FloatArray) -> bool:
         """False if a parameter has a slope but no curvature, as when a row is utterly wrong."""
         pairs, gradient = zip(self.inverses, self.places, strict=True), gradient * self.moves

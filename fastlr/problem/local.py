@@ -50,6 +50,12 @@ class LocalLoss(Loss):
         design = replace(self.design, shards=self.shard.for_output(output))
         return type(self)(design, self.family.for_output())
 
+    def every(self, stride: int) -> Self:
+        rows = np.arange(0, self.rows, stride)
+        loss = type(self)(replace(self.design, shards=self.shard.take_rows(rows)), self.family)
+        loss.terms = Terms(0.0, *(each[rows] for each in self.terms[1:]))
+        return loss
+
     def changes(self, direction: FloatArray, X: Matrix | None = None) -> FloatArray:
         """[X 1] direction."""
         if direction[:-1].any():

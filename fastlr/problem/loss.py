@@ -79,6 +79,10 @@ class Loss(ABC):
         """The loss of one output, if they are not coupled."""
 
     @abstractmethod
+    def every(self, stride: int) -> Self:
+        """The loss of one row in `stride` at the current point, for its curvature only."""
+
+    @abstractmethod
     def value_at(self, parameters: FloatArray) -> float:
         """The value at another point. With no weights it needs no pass over X."""
 

@@ -67,6 +67,7 @@ def _visit(
     owner: tuple[Family, int | None],
     point: int,
     parameters: FloatArray | None,
+    stride: int,
     method: Callable[..., Any],
     *arguments: Any,
 ) -> Any:
@@ -82,19 +83,22 @@ def _visit(
             cursor.loss.terms_at(cursor.loss.scores(parameters)),
             point,
         )
+    if stride > 1:
+        cursor = copy(cursor)
+        cursor.loss = cursor.loss.every(stride)
     return method(cursor, *arguments)
 
 
 class ShardedLoss(Loss):
     def __init__(self, design: Design, family: Family, output: int | None = None) -> None:
         super().__init__(design, family)
-        self._owner, self._forgetful = (family, output), False
+        self._owner, self._forgetful, self._stride = (family, output), False, 1
         self._point, self._parameters = 0, np.empty(0)
         self._settled: tuple[float, FloatArray] | None = None
 
     def _total(self, method: Callable[..., Any], *arguments: Any, moved: bool = False) -> Any:
         parameters = self._parameters if moved or self._forgetful else None
-        where = self._owner, self._point, parameters
+        where = self._owner, self._point, parameters, self._stride
         total = self.design.shards.total(_visit, *where, method, *arguments)
         if total is None:
             self._forgetful = True
@@ -106,6 +110,11 @@ class ShardedLoss(Loss):
 
     def for_output(self, output: int) -> Self:
         return type(self)(self.design, self.family.for_output(), output)
+
+    def every(self, stride: int) -> Self:
+        loss = copy(self)
+        loss._stride = stride
+        return loss
 
     def value_at(self, parameters: FloatArray) -> float:
         return self._total(Cursor.ask, "value_at", parameters)

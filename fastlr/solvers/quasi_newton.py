@@ -4,7 +4,7 @@ A Hessian from a sample of the rows costs about as much as a gradient. The last 
 its error and its age, so nearly Newton steps come at nearly a gradient's price.
 
 Stopping: the duality gap. With many free columns that is a Newton step, so it stops near the
-minimum and leaves the proof to Newton's method.
+minimum and leaves the proof to Newton's method, unless a sample of the rows can give it.
 """
 
 from collections import deque
@@ -28,6 +28,8 @@ STALE = 0.1
 SLOW, GROWTH = 0.2, 4.0
 # Steps before Newton's method takes over.
 PATIENCE = 60
+# A proof from some of the rows is tried when one in so many should do.
+LEAST_STRIDE = 4
 
 Pairs = deque[tuple[FloatArray, FloatArray, float]]
 
@@ -39,6 +41,7 @@ def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterato
     solve, built_at, age = HessianInverse(objective, None, share, rough=True), point.value, 0
     gain = earlier = np.inf
     penalised = certificate.provable(objective) and 2 * len(objective.free) < loss.features
+    sparsest = 1.0 / costs.sampled_share(loss)
     for _ in range(PATIENCE):
         # A rebuild should not take much longer than the steps since the last one.
         steps = age * costs.gradient(loss)
@@ -60,6 +63,11 @@ def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterato
         if (curvature := float(np.vdot(move, turn))) > 0.0:
             pairs.append((move, turn, curvature))
         gap = certificate.gap(objective, point, goal.gap) if penalised else np.inf
+        if not penalised and goal.coordinate_step is None and solve.regular:
+            decrement = float(np.vdot(point.gradient, solve(point.gradient)))
+            stride = min(goal.gap * point.value / (2.0 * decrement + 1e-300), sparsest)
+            if stride >= LEAST_STRIDE:
+                gap = certificate.sampled_bound(objective, point, int(stride))
         yield Iterate(point.parameters, point.value, gap, goal.met(objective, point, gap))
         if gain < point.value * (VALUE_ROUNDING if penalised else goal.gap / 10.0):
             return
