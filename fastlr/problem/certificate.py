@@ -123,11 +123,11 @@ def rounded(
 
     Scores that move by e add about (sqrt(gap) + sqrt(e'D e / 2))^2 - gap.
     """
-    loss, lower = objective.loss, max(value, objective.floor, 1e-300)
-    squares = EPSILON**2 * np.vdot(parameters, parameters)
+    loss, squares = objective.loss, EPSILON**2 * np.vdot(parameters, parameters)
     squares += 0.0 if errors is None else np.vdot(errors, errors)
-    if squares * (loss.design.total_squares + loss.weight) <= 1e-6 * gap * lower:
+    if squares * (loss.design.total_squares + loss.weight) <= 1e-6 * gap * value:
         return gap
+    lower = max(value, objective.floor, 1e-300)
     moves = 0.5 * EPSILON * np.abs(parameters) + (0.0 if errors is None else np.abs(errors))
     lengths = np.sqrt(np.append(loss.design.squares, loss.weight))
     added = np.square(lengths @ moves).sum() / (2.0 * lower)

@@ -52,7 +52,7 @@ def hessian(
 
 def is_small(loss: Loss, precise: bool = False) -> bool:
     """Whether exact Newton steps cost too little to matter. `precise` fits allow them more."""
-    return fits_one_kernel(loss) or hessian(loss) < (50 if precise else 12) * CALL
+    return hessian(loss) < (50 if precise else 12) * CALL
 
 
 def _kernel_step(loss: Loss) -> float:

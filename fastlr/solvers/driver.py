@@ -56,7 +56,7 @@ def estimates(objective: Objective, precise: bool = False, every: bool = True) -
         if (cost := costs.direct_fit(objective)) < np.inf:
             found["direct"] = cost
     elif costs.gram_fits(loss):
-        if costs.is_small(loss, precise) and not every:
+        if not every and (costs.fits_one_kernel(loss) or costs.is_small(loss, precise)):
             return {"cholesky": 0.0}
         found["cholesky"] = costs.cholesky_fit(loss)
         found["quasi-newton"] = costs.quasi_newton_fit(loss)[0]

@@ -178,7 +178,7 @@ def test_the_gap_bounds_the_excess_and_max_iter_warns(iterative):
     assert 0 < 1 - best / objective(parameters(loose)) <= loose.gap_ <= 1e-3
     assert loose.history_[-1]["objective"] == pytest.approx(objective(parameters(loose)))
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        assert LinearRegression(max_iter=1).fit(sp.csr_array(X[:, :150]), y).n_iter_ == 1
+        assert LinearRegression(max_iter=1).fit(sp.csr_array(X[:, :100]), y).n_iter_ == 1
 
 
 def test_slow_iterations_hand_over_to_a_factorisation(monkeypatch):
