@@ -15,11 +15,19 @@ from fastlr.kernels.intrinsics import (
     at,
     compare_exchange,
     dense_dot,
+    exp,
+    expm1,
     fetch_add,
+    fma,
     gemm,
     load_acquire,
+    log,
+    log1p,
     pause,
+    power,
+    sqrt,
     store_release,
+    whole,
     yield_core,
 )
 from fastlr.kernels.types import Float32s, Float32Vector, IntVector, Reals, Values, Vector
@@ -92,3 +100,15 @@ def test_short_sums_touch_just_their_elements(backend):
         load_backend(backend)(short_sums)(target := np.ones(12), count, source)
         terms = 16 * source[:12] + 5 * source[1:13] + 7 * source[2:14]
         assert target.tolist() == (1 + terms * (np.arange(12) < count)).tolist()
+
+
+@register_jitable
+def functions(x: float) -> tuple[float, float, float, float, float, float, float, int]:
+    return exp(x), expm1(x), log(x), log1p(x), sqrt(x), power(2, x), fma(x, 2, 1), whole(x)
+
+
+@pytest.mark.parametrize("x", [-2.5, -1.0, 0.0, 1e-20, 3.7, 800.0])
+def test_the_functions_follow_c_and_do_not_raise(backend, x):
+    with np.errstate(all="ignore"):
+        expected = [f(x) for f in (np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.exp2)]
+    assert_allclose(load_backend(backend)(functions)(x), [*expected, 2 * x + 1, int(x)], 1e-15)
