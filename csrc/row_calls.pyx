@@ -8,7 +8,7 @@ from fastlr.data.inputs import as_numbers, is_sparse
 from fastlr.data.losses import as_target, loss_of, refuse_label, require_rate
 from fastlr.data.weights import checked_weights, require_finite, require_lines, store
 from fastlr.kernels import one_row, slopes
-from fastlr.solvers.sgd import Diverged
+from fastlr.sgd.descent import Diverged
 
 cimport cython
 cimport numpy as cnp

@@ -1,12 +1,18 @@
 from typing import Any, final
 
+from fastlr.backends import Backend
 from fastlr.data.matrix import FloatArray
-from fastlr.solvers.sgd import Descent
+from fastlr.sgd.descent import Descent
 
 @final
 class Stepper:
     def __init__(
-        self, descent: Descent, labels: dict[Any, tuple[float, float]] | None, grow: bool
+        self,
+        descent: Descent,
+        backend: Backend,
+        labels: dict[Any, tuple[float, float]] | None,
+        grow: bool,
     ) -> None: ...
-    def learn(self, x: Any, y: Any) -> bool: ...
+    def takes(self, y: Any, offset: Any) -> bool: ...
+    def learn(self, x: Any, y: Any, offset: Any) -> bool: ...
     def scores(self, x: Any, as_probabilities: bool) -> FloatArray: ...

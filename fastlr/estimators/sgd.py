@@ -1,33 +1,33 @@
 """SGDClassifier and SGDRegressor."""
 
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
 
 from fastlr.data.matrix import FloatArray
-from fastlr.data.targets import as_labels, encode_labels
-from fastlr.data.weights import LOSSES
-from fastlr.estimators.base import LinearClassifier
+from fastlr.estimators.base import LinearClassifier, LinearRegressor
 from fastlr.estimators.online import OnlineModel
-from fastlr.training.online import distinct
+from fastlr.estimators.parameters import Interval, StrOptions
+from fastlr.sgd.settings import CLASS_LOSSES, LINKS, REGRESSION_LOSSES, TARGETS
 
 # A third of scikit-learn's, which underfits tf-idf rows. Much less overfits crossed categories.
 ALPHA = 3e-5
 
 
 class SGDClassifier(OnlineModel, LinearClassifier):
-    """Binary and softmax classification by stochastic gradient descent.
+    """Binary, softmax and multi-label classification by stochastic gradient descent.
 
     Minimises ``sum(weight * loss) / sum(weight) + alpha * R(w)``, where ``R(w)`` is
     ``r * |w|_1 + (1 - r) * |w|^2 / 2``. A step costs only its row's non-zeros.
 
     Parameters
     ----------
-    loss : {"log_loss", "squared_error", "sigmoid_squared"}, default="log_loss"
-        "squared_error" regresses on labels of -1 and 1, and gives no probabilities.
+    loss : str, default="log_loss"
+        "log_loss" is softmax for three or more classes. "hinge", "squared_hinge",
+        "modified_huber" and "squared_error" (on labels of -1 and 1) are one-vs-rest.
         "sigmoid_squared" is (y - sigmoid(score))^2, for two classes.
     penalty : {"l2", "l1", "elasticnet", None}, default="l2"
         Sets r to 0, 1 or `l1_ratio`, or drops the penalty. The intercept is never penalised.
@@ -36,9 +36,10 @@ class SGDClassifier(OnlineModel, LinearClassifier):
     fit_intercept : bool, default=True
     max_iter : int, default=1000
         The most epochs that `fit` runs.
-    tol : float or None, default=1e-3
-        `fit` stops after `n_iter_no_change` epochs in a row whose loss is not this much below
-        the best before them. None runs all of `max_iter`.
+    tol : "auto", float or None, default="auto"
+        With "auto", `fit` stops once more epochs would only learn noise. With a number, it stops
+        after `n_iter_no_change` epochs in a row whose loss is not this much below the best
+        before them. None runs all of `max_iter`.
     shuffle : bool, default=True
     verbose : int, default=0
         Show a progress bar.
@@ -47,7 +48,7 @@ class SGDClassifier(OnlineModel, LinearClassifier):
     random_state : int, RandomState or None, default=None
     learning_rate : {"auto", "gentle", "constant", "invscaling", "optimal"}, default="auto"
         "auto" gives each feature its own step size, and needs neither tuning nor scaled columns.
-        "gentle" is the same with shorter steps, for a single pass over two classes.
+        "gentle" is the same, but slower to trust a rare feature.
         The others are ``eta0``, ``eta0 / t**power_t`` and ``1 / (alpha * (t0 + t))``.
     eta0 : float, default=0.01
     power_t : float, default=0.5
@@ -62,7 +63,12 @@ class SGDClassifier(OnlineModel, LinearClassifier):
     average : bool or int, default=False
         The model is the mean of the weights after each step; from this step on, if an integer.
     grow : bool, default=False
-        Add new classes and columns as they arrive.
+        Add new classes, columns, levels, tokens and named keys as they arrive.
+    targets : {"labels", "probabilities"}, default="labels"
+        With "probabilities", y is a share in [0, 1], or rows that sum to 1. With "labels", a 0/1
+        matrix as y gives a multi-label model.
+    features : description or dict, optional
+        How texts, or a frame's columns, become features: `Text`, `Category`, `Number` or "drop".
     backend : {"cython", "numba", "python"} or None, default=None
 
     Attributes
@@ -88,9 +94,12 @@ class SGDClassifier(OnlineModel, LinearClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OnlineModel._parameter_constraints,
-        "loss": [StrOptions(set(LOSSES))],
+        "loss": [StrOptions(set(CLASS_LOSSES))],
+        "targets": [StrOptions(set(TARGETS))],
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
+
+    targets: str
 
     def __init__(
         self,
@@ -98,10 +107,10 @@ class SGDClassifier(OnlineModel, LinearClassifier):
         *,
         penalty: str | None = "l2",
         alpha: float = ALPHA,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         max_iter: int = 1000,
-        tol: float | None = 1e-3,
+        tol: float | str | None = "auto",
         shuffle: bool = True,
         verbose: int = 0,
         n_jobs: int | None = None,
@@ -116,6 +125,8 @@ class SGDClassifier(OnlineModel, LinearClassifier):
         warm_start: bool = False,
         average: bool | int = False,
         grow: bool = False,
+        targets: str = "labels",
+        features: Any = None,
         backend: str | None = None,
     ) -> None:
         self._keep(locals())
@@ -123,67 +134,72 @@ class SGDClassifier(OnlineModel, LinearClassifier):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self.loss != "sigmoid_squared"
+        tags.classifier_tags.multi_label = True
         return tags
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Make one pass over a batch. The first call needs all the `classes`, unless `grow`."""
-        self._learn_batch(X, y, classes, sample_weight)
-        return self
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
+    ) -> Self:
+        """Make one pass over a batch. Unless `grow`, a first call with labels needs `classes`."""
+        y = self._target(y, X=X)
+        listed = classes is not None or self.targets != "labels" or y.ndim == 2
+        if not (listed or self.grow or self.__sklearn_is_fitted__()):
+            raise ValueError(
+                "classes must be passed on the first call to partial_fit, or grow=True"
+            )
+        return self._learn_batch(X, y, classes, sample_weight, offset)
 
-    def predict_one(self, x: Any) -> Any:
-        """`predict` for one row: an `{index: value}` dict, a SparseVector, or a matrix's row."""
-        learner = self._learner
-        if learner is None or learner.classes is None:
-            return super().predict_one(x)
-        scores = self._scores_of(learner, x, False)
-        best = int(scores.argmax()) if len(scores) > 1 else int(scores.item() > 0)
-        return learner.classes[min(best, len(learner.classes) - 1)]
+    def predict_one(self, x: Any, offset: Any = None) -> Any:
+        """`predict` for one row, in any form that `learn_one` takes. None before any class."""
+        with self._lock:
+            learner = self._learner
+            if learner is None or learner.classes is None:
+                return None if self._is_blank() else super().predict_one(x, offset)
+            if offset is not None or learner.multilabel:
+                return self._row_model(learner, x).predict([[0.0]], _one_row(offset))[0]
+            scores = self._scores_of(learner, x, False)
+            best = int(scores.argmax()) if len(scores) > 1 else int(scores.item() > 0)
+            return learner.classes[min(best, len(learner.classes) - 1)]
 
-    def predict_proba_one(self, x: Any) -> FloatArray:
-        """`predict_proba` for one row, in any form that `predict_one` takes."""
-        learner = self._learner
-        if learner is None or learner.classes is None or learner.settings.loss == "squared_error":
-            return super().predict_proba_one(x)
-        probabilities = self._scores_of(learner, x, True)
-        return probabilities if len(learner.classes) > 1 else np.ones(1)
+    def predict_proba_one(self, x: Any, offset: Any = None) -> FloatArray:
+        """`predict_proba` for one row. A stream that has learnt nothing gives even odds."""
+        with self._lock:
+            learner = self._learner
+            if learner is None or learner.classes is None:
+                return np.full(2, 0.5) if self._is_blank() else super().predict_proba_one(x, offset)
+            if offset is not None or learner.descent.rule.separate:
+                return self._row_model(learner, x).predict_proba([[0.0]], _one_row(offset))[0]
+            probabilities = self._scores_of(learner, x, True)
+            return probabilities if len(learner.classes) > 1 else np.ones(1)
+
+    @available_if(lambda self: self._has_probabilities())
+    def predict_proba(self, X: Any, offset: Any = None) -> FloatArray:
+        """The probability of each class for each row, in the order of `classes_`."""
+        if self._is_blank():
+            return np.full((X.shape[0] if hasattr(X, "shape") else len(X), 2), 0.5)
+        return self._fitted().predict_proba(X, offset)
 
     @property
     def classes_(self) -> NDArray[Any] | None:
-        return self._learner.classes if self._learner else self._fitted().classes_
+        return learner.classes if (learner := self._learner) else self._fitted().classes_
 
     @classes_.setter
     def classes_(self, classes: Any) -> None:
         self._assign(classes_=np.asarray(classes))
 
     def _has_probabilities(self) -> bool:
-        return self.loss != "squared_error"
+        return self.loss in LINKS
 
-    def _classes_in(self, y: Any, rows: int) -> NDArray[Any]:
-        return self._enough(encode_labels(as_labels(y, rows))[0], "y")
-
-    def _first_classes(self, classes: Any) -> NDArray[Any]:
-        if classes is not None:
-            return self._enough(distinct(classes), "classes")
-        if not self.grow:
-            raise ValueError(
-                "classes must be passed on the first call to partial_fit, or grow=True"
-            )
-        return np.array([])
-
-    def _enough(self, classes: NDArray[Any], name: str) -> NDArray[Any]:
-        if len(classes) < 2 and not self.grow:
-            raise ValueError(
-                f"{name} has only one class, {classes.tolist()}; a classifier needs at least two"
-            )
-        return classes
+    def _link(self) -> str | None:
+        return LINKS[self.loss][0] if self.loss in LINKS else None
 
 
-class SGDRegressor(RegressorMixin, OnlineModel):
-    """Least squares by stochastic gradient descent.
+class SGDRegressor(OnlineModel, LinearRegressor):
+    """Least squares, or Huber regression, by stochastic gradient descent.
 
-    The loss is half the squared error. The parameters and attributes are those of
-    `SGDClassifier`, without `class_weight` and `classes_`; `power_t` is 0.25 by default, and
-    `coef_` is a vector.
+    The loss is half the squared error; with ``loss="huber"`` it is linear beyond a residual of
+    `epsilon`. The other parameters and attributes are those of `SGDClassifier`, without
+    `class_weight`, `targets` and `classes_`; `power_t` is 0.25 by default, and `coef_` is a vector.
 
     Examples
     --------
@@ -195,7 +211,8 @@ class SGDRegressor(RegressorMixin, OnlineModel):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **OnlineModel._parameter_constraints,
-        "loss": [StrOptions({"squared_error"})],
+        "loss": [StrOptions(set(REGRESSION_LOSSES))],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
     }
 
     def __init__(
@@ -204,10 +221,10 @@ class SGDRegressor(RegressorMixin, OnlineModel):
         *,
         penalty: str | None = "l2",
         alpha: float = ALPHA,
-        l1_ratio: float = 0.15,
+        l1_ratio: float | None = 0.15,
         fit_intercept: bool = True,
         max_iter: int = 1000,
-        tol: float | None = 1e-3,
+        tol: float | str | None = "auto",
         shuffle: bool = True,
         verbose: int = 0,
         n_jobs: int | None = None,
@@ -221,20 +238,24 @@ class SGDRegressor(RegressorMixin, OnlineModel):
         warm_start: bool = False,
         average: bool | int = False,
         grow: bool = False,
+        epsilon: float = 0.1,
+        features: Any = None,
         backend: str | None = None,
     ) -> None:
         self._keep(locals())
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Make one pass over a batch."""
-        self._learn_batch(X, y, None, sample_weight)
-        return self
+        return self._learn_batch(X, self._target(y, X=X), None, sample_weight, offset)
 
-    def predict_one(self, x: Any) -> Any:
-        """`predict` for one row: an `{index: value}` dict, a SparseVector, or a matrix's row."""
-        if self._learner is None:
-            return super().predict_one(x)
-        return self._scores_of(self._learner, x, False).item()
+    def predict_one(self, x: Any, offset: Any = None) -> Any:
+        """`predict` for one row, in any form that `learn_one` takes. 0 before any is learnt."""
+        with self._lock:
+            if (learner := self._learner) is None:
+                return float(offset or 0) if self._is_blank() else super().predict_one(x, offset)
+            if offset is not None:
+                return self._row_model(learner, x).predict([[0.0]], _one_row(offset)).item()
+            return self._scores_of(learner, x, False).item()
 
     @property
     def intercept_(self) -> FloatArray:
@@ -244,3 +265,7 @@ class SGDRegressor(RegressorMixin, OnlineModel):
     @intercept_.setter
     def intercept_(self, intercept: Any) -> None:
         self._assign(offsets=np.array(intercept, dtype=np.float64, ndmin=1))
+
+
+def _one_row(offset: Any) -> Any:
+    return None if offset is None else np.reshape(offset, (1, -1))

@@ -6,12 +6,20 @@ The weights are kept as scale x table, so that L2 costs one multiplication a ste
 "Stochastic gradient descent tricks", 2012).
 """
 
-from fastlr.kernels.intrinsics import at, index, isfinite, power, prefetch, value_at
+from fastlr.kernels.intrinsics import (
+    at,
+    dense_dot,
+    index,
+    isfinite,
+    power,
+    prefetch,
+    square_sum,
+    value_at,
+)
 from fastlr.kernels.losses import sigmoid
 from fastlr.kernels.rows import add_scaled, block_dot, row_add, row_dot
-from fastlr.kernels.sgd_state import ACCRUED, SCALE, STEPS, Rule, State, fold
+from fastlr.kernels.sgd_state import ACCRUED, SCALE, STEPS, Rule, State, damped_slopes, fold
 from fastlr.kernels.sgd_visit import Visit, load_beside, load_columns, load_lines, load_values
-from fastlr.kernels.slopes import row_slopes
 from fastlr.kernels.types import Indices, Reals, Values, Vector
 
 # Below this the scale is folded into the table, which costs a pass over the model.
@@ -76,19 +84,24 @@ def plain_step(
     """Returns whether the step was finite, and so was taken, and the loss before it."""
     outputs, scores, clock = state.outputs, state.scores, state.clock
     start, stop = visit.start, visit.stop
-    squares = 0.0
-    if outputs == 1:
-        scores[0], squares = dot_and_norm(values, columns, visit, state.table)
-    else:
+    scale = clock[SCALE]
+    if outputs > 1:
         load_values(values, visit.later, visit.later_stop + 7)
-        squares = squared_norm(values, start, stop)
+        squares, products = squared_norm(values, start, stop), at(scores, outputs)
         for c in range(outputs):
-            scores[c] = 0.0
-        block_dot(values, columns, start, stop, state.table, outputs, scores)
+            products[c] = 0.0
+        block_dot(values, columns, start, stop, state.table, outputs, products)
+        for c in range(outputs):
+            scores[c] += state.bias[c] + scale * products[c]
+    else:
+        if visit.dense:
+            product = dense_dot(state.values, 0, state.table, stop)
+            squares = square_sum(state.values, 0, stop)
+        else:
+            product, squares = dot_and_norm(values, columns, visit, state.table)
+        scores[0] += state.bias[0] + scale * product
     load_columns(columns, visit.later, visit.later_stop)
-    for c in range(outputs):
-        scores[c] = clock[SCALE] * scores[c] + state.bias[c]
-    loss, _, steepness = row_slopes(rule.loss, visit.target, scores, outputs)
+    loss, _, steepness = damped_slopes(rule, state, 0.0)
 
     slowing = 1.0 + rule.decay * clock[STEPS]
     rate = rule.rate / (slowing if rule.exponent == 1.0 else power(slowing, rule.exponent))
@@ -104,7 +117,9 @@ def plain_step(
         if rule.fit_intercept:
             state.bias[c] -= step * scores[c]
         scores[c] *= -step / clock[SCALE]
-    if outputs == 1:
+    if outputs == 1 and visit.dense:
+        add_scaled(state.table, scores[0], state.values, stop)
+    elif outputs == 1:
         row_add(values, columns, start, stop, state.table, scores[0])
         load_lines(columns, visit.near, visit.near_stop, state.table, 1)
     else:

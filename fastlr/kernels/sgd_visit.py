@@ -11,7 +11,10 @@ from fastlr.kernels.types import Indices, Reals, Values
 
 
 class Visit(NamedTuple):
-    """Ranges of entries: this row's; a later row's, to load; a nearer row's, to load lines for."""
+    """Ranges of entries: this row's; a later row's, to load; a nearer row's, to load lines for.
+
+    `pace` scales an adaptive step with its share of the penalty. A dense row has every column.
+    """
 
     start: int
     stop: int
@@ -19,8 +22,9 @@ class Visit(NamedTuple):
     later_stop: int
     near: int
     near_stop: int
-    target: float
     weight: float
+    pace: float
+    dense: bool
 
 
 def load_values(values: Values, start: int, stop: int) -> None:

@@ -22,7 +22,7 @@ from fastlr.data.weights import as_table, require_finite, updating
 from fastlr.kernels import links
 from fastlr.kernels.labels import scaled_slopes
 from fastlr.kernels.sgd_state import Rule
-from fastlr.solvers.sgd import Descent, Diverged
+from fastlr.sgd.descent import Descent, Diverged, Targets
 
 Weights = TypeVar("Weights")
 
@@ -179,7 +179,7 @@ class Operations:
             code, factor, targets = self._problem(y, matrix.shape[0], table, kind)
             rule = Rule(code, rate=learning_rate)
             descent = Descent(rule, len(table), outputs_of(table), table)
-            descent.run(matrix, rows, targets, mean_weight=1 / factor)
+            descent.run(matrix, rows, Targets(targets), mean_weight=1 / factor)
         return w
 
     def gradient_descent(

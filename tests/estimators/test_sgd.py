@@ -1,5 +1,6 @@
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastlr import SGDClassifier, SGDRegressor
-from fastlr.training.online import Learner
+from fastlr.sgd.learner import Learner
 
 ONE_PASS = {"max_iter": 1, "tol": None, "shuffle": False}
 
@@ -226,7 +227,7 @@ def test_a_stream_may_start_with_one_class(flip):
         (lambda m: m.partial_fit(np.ones((2, 8)), [1, 2]), "unknown label 2 in row 1"),
         (lambda m: m.partial_fit(np.ones((1, 8)), [1], [0, 1, 2]), "not the same"),
         (lambda m: m.set_params(grow=True).partial_fit(np.ones((1, 9)), ["a"]), "all strings"),
-        (lambda m: m.set_params(loss="hinge").learn_one({}, 1), "hinge"),
+        (lambda m: m.set_params(loss="huber").learn_one({}, 1), "huber"),
         (lambda m: m.set_params(penalty="l1", average=True).fit(*problem(2)), "average"),
         (lambda m: m.set_params(loss="sigmoid_squared").fit(*problem(3)), "binary"),
         (lambda m: m.fit(np.eye(2), [1, 1]), "one class"),
@@ -265,7 +266,7 @@ def test_a_saved_model_goes_on_exactly_as_the_original(tmp_path, learning_rate):
         {"bias": np.full(5, np.nan)},
         {"classes": np.array([0, 1])},
         {"classes": np.array([2, 1, 0])},
-        {"settings": {"loss": "hinge"}},
+        {"settings": {"loss": "huber"}},
     ],
 )
 def test_a_corrupt_state_is_refused(damage):
@@ -305,7 +306,8 @@ def test_the_other_losses_classify(loss, classes):
 
 
 def test_ctrl_c_leaves_no_half_fitted_model():
-    model = estimator(2, max_iter=10**9, tol=None)
+    model = estimator(2, max_iter=10**5, tol=None)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(*problem(2))

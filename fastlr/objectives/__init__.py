@@ -1,1 +1,0 @@
-"""Goes with solvers/sgd.py."""

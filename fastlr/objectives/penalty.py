@@ -1,1 +1,0 @@
-from fastlr.problem.penalty import shrunk as shrunk

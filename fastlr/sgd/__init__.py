@@ -1,0 +1,1 @@
+"""Stochastic gradient descent, one row a step: its settings, raw state, streams and epochs."""
