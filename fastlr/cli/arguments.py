@@ -88,7 +88,7 @@ def _add_training(add: Callable[..., object]) -> None:
     add("--test", metavar="FILE", help="evaluate the model on this file")
     add("--summary", action="store_true", help="print standard errors and p-values; try -C inf")
     add("--multilabel", action="store_true", default=None, help="a row has a list of labels: a,b")
-    add("--plot", metavar="PNG", help="draw the learning curve; needs Matplotlib")
+    add("--plot", metavar="PNG", help="draw the learning curve, or --cv's path; needs Matplotlib")
 
 
 def _add_columns(*verbs: argparse.ArgumentParser) -> None:

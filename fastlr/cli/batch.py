@@ -19,15 +19,17 @@ from fastlr.model import estimator_state
 from fastlr.model_file import State
 from fastlr.problem.regularisation import Regularisation
 
+RIDGE_ALPHAS = np.logspace(-4, 4, 17)
+
 
 def fit(files: Any, options: Options) -> tuple[State, dict[str, Any]]:
-    """The model file's state, and the results to print. `summary` is a call that makes one."""
+    """The model file's state, and the results to print. `summary` and `figure` are calls."""
     with ExitStack() as stack:
         if options.scheduler:
             data = core.Data(*stack.enter_context(read_on_workers(files, options)))
         else:
             data = core.Data(*files.whole()[:4], files.features)
-            files.require_room()
+            files.require_room(data.y)
         weight = files.rows if data.sample_weight is None else float(data.sample_weight.sum())
         # Importing scikit-learn takes longer than most fits, so a plain fit does without it.
         route = _by_estimator if options.cv or options.summary else _directly
@@ -71,6 +73,8 @@ def _by_estimator(data: core.Data, options: Options, weight: float) -> tuple[Sta
     if options.cv:
         name, ratio = f"{name}CV", settings.get("l1_ratio")
         settings = {"cv": _folds(options, data.y)}
+        if name == "RidgeCV":
+            settings |= {"alphas": RIDGE_ALPHAS, "scoring": "neg_mean_squared_error"}
         if ratio is not None:
             settings |= {"l1_ratio": ratio} if options.regression else {"l1_ratios": [ratio]}
     running = {"n_jobs": options.threads, "verbose": on_terminal()}
@@ -87,9 +91,10 @@ def _by_estimator(data: core.Data, options: Options, weight: float) -> tuple[Sta
     if options.cv:
         scale = weight if options.l1_ratio else 1
         results["C"] = 1 / (scale * estimator.alpha_) if options.regression else estimator.C_
+        results["figure"] = estimator.plot
     if options.summary:
         results["summary"] = partial(estimator.summary, **rows)
-    state = estimator._saved_state()
+    state = estimator._state()
     state["settings"] |= {"n_jobs": None, "verbose": 0} | ({"cv": options.cv} if options.cv else {})
     return state, results
 

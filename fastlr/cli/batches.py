@@ -16,6 +16,8 @@ from fastlr.model_file import State
 MODEL_LIMIT = 1 << 28
 # Up to this many distinct labels are taken for classes, however few rows each has.
 FEW_CLASSES = 100
+# About how many numbers a fit holds for each row and class.
+ROW_ARRAYS = 4
 QUANTITIES = "if the labels are quantities, pass --regression"
 
 
@@ -77,11 +79,17 @@ class TrainingData(ABC):
             raise ValueError(
                 f"{self.name}: there is only one {only}, {''.join(self.labels.values())}"
             )
-        self._require_classes(FEW_CLASSES, 2)
+        if len(self.labels) > max(FEW_CLASSES, self.rows / 2) and not self.multilabel:
+            raise self._too_many()
 
-    def require_room(self) -> None:
-        """A fit keeps a few numbers for each row and class."""
-        if 3 * 8 * self.rows * len(self.labels) > memory_limit():
+    def require_room(self, y: Any) -> None:
+        """Refuse a fit with a number for each row and class, if that is a slip or cannot be."""
+        if y.ndim == 1 and y.dtype != object and len(self.labels) > FEW_CLASSES:
+            labels, counts = np.unique(y, return_counts=True)
+            # Quantities thin out towards their extremes.
+            if labels[-1] - labels[0] > 1.5 * len(labels) and np.mean(counts == 1) > 0.05:
+                raise self._too_many()
+        if ROW_ARRAYS * 8 * self.rows * len(self.labels) > memory_limit():
             raise ValueError(
                 f"{self.name}: {self.rows:,} rows x {len(self.labels):,} classes do not fit in "
                 f"memory; pass --online, or {QUANTITIES}"
@@ -103,21 +111,17 @@ class TrainingData(ABC):
             new = starts[np.unique(y[starts], return_index=True)[1]].tolist()
         for row in sorted(new):
             self.labels[y[row : row + 1].tolist()[0]] = spelling(row)
-        if new:
-            self._require_classes(10 * FEW_CLASSES, 100, finished=False)
+        # A stream should not go on with prices, but its classes may not have recurred yet.
+        if new and (count := len(self.labels)) > 10 * FEW_CLASSES and y.dtype != object:
+            spacing = (max(self.labels) - min(self.labels)) / count
+            if spacing > FEW_CLASSES and self.rows < 2 * count:
+                raise self._too_many()
 
-    def _require_classes(self, allowed: int, spacing: int, finished: bool = True) -> None:
-        """Classes recur, and are numbered closely. Prices and ids do neither."""
-        count = len(self.labels)
-        if count <= allowed or self.multilabel:
-            return
-        low, high = min(self.labels), max(self.labels)
-        is_spread = not isinstance(low, str) and high - low > spacing * count
-        if (finished and self.rows < 2 * count) or (is_spread and self.rows < 20 * count):
-            raise ValueError(
-                f"{self.name}: {self.rows:,} rows have {count:,} different labels, from {low!r} to "
-                f"{high!r}, which are too many to be classes; {QUANTITIES}"
-            )
+    def _too_many(self) -> ValueError:
+        return ValueError(
+            f"{self.name}: {self.rows:,} rows have {len(self.labels):,} different labels, from "
+            f"{min(self.labels)!r} to {max(self.labels)!r}, too many to be classes; {QUANTITIES}"
+        )
 
     def _restart(self) -> None:
         self.rows, self.changes, self._last = 0, 0, None

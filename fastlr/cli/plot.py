@@ -16,7 +16,7 @@ def require_format(path: str) -> str:
     return kind
 
 
-def draw(history: list[dict[str, Any]], path: str) -> None:
+def curve(history: list[dict[str, Any]]) -> Figure:
     """The running loss against rows for a stream, or else the objective at each iteration."""
     figure = Figure(figsize=(6.4, 4), dpi=150, layout="constrained")
     axes = figure.add_subplot(title="Learning curve")
@@ -28,5 +28,9 @@ def draw(history: list[dict[str, Any]], path: str) -> None:
         axes.set(xlabel="iteration", ylabel="objective")
         axes.locator_params(axis="x", integer=True)
     axes.grid(alpha=0.3)
+    return figure
+
+
+def save(figure: Figure, path: str) -> None:
     with replacing(path) as file:
         figure.savefig(file, format=require_format(path))

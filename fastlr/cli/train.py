@@ -25,13 +25,14 @@ def run(options: Options) -> None:
     state, results = trainer.fit(files, options)
     state["files"] = files.state()
     write_model(options.output, state)
-    model, summarise = Model.from_state(state["model"]), results.pop("summary", None)
+    model = Model.from_state(state["model"])
+    summarise, draw = results.pop("summary", None), results.pop("figure", None)
     sizes = {"rows": files.rows, "features": len(model.weights)}
     if files.has_classes:
         sizes["labels" if files.multilabel else "classes"] = len(files.labels)
     results = {"model": options.output, **sizes, **results, "seconds": time.perf_counter() - began}
     if plot:
-        plot.draw(state["attributes"]["history_"], options.plot)
+        plot.save(draw() if draw else plot.curve(state["attributes"]["history_"]), options.plot)
     if options.test:
         results["test"] = evaluate(Scorer(model, state, options.threads), options.test, options)
     summary = summarise() if summarise else None

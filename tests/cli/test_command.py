@@ -69,6 +69,10 @@ def test_cross_validation_chooses_the_penalty(run):
     assert 0.1 < chosen == fastlr.LogisticRegressionCV.load("model").C_ < 1000
     chosen = run("train reals --regression --cv 3 -o model --json")["C"]
     assert 0.1 < chosen == 1 / fastlr.RidgeCV.load("model").alpha_
+    command = "train reals --regression --l1-ratio 1 --cv 2 -o model --plot path.svg --json"
+    chosen = run(command, quiet=False)["C"]
+    assert chosen == pytest.approx(1 / (3000 * fastlr.LassoCV.load("model").alpha_))
+    assert "<svg" in Path("path.svg").read_text()
 
 
 def test_l1_gives_zeros(run):
@@ -214,10 +218,10 @@ def test_several_labels_a_row_are_learnt(run, mode):
     assert run("predict model rows").out == "0,2\n1\n\n" * 30
 
 
-@pytest.mark.parametrize(("rows", "mode"), [(300, ""), (40_000, ""), (40_000, "--online")])
-def test_prices_are_not_taken_for_classes(run, rows, mode):
-    sizes = np.random.default_rng(0).normal(size=(rows, 1))
-    fastlr.dump_svmlight(sizes, np.round(3e5 + 5e4 * sizes), "prices")
+@pytest.mark.parametrize(("rows", "scale", "mode"), [(300, 5e4, ""), (9000, 30, ""), (9000, 5e4, "--online")])
+def test_prices_are_not_taken_for_classes(run, rows, scale, mode):
+    sizes = np.random.default_rng(0).lognormal(size=(rows, 1))
+    fastlr.dump_svmlight(sizes, np.round(scale * sizes), "prices")
     assert "--regression" in run(f"train prices -o model {mode}", 1)
 
 

@@ -39,8 +39,7 @@ def estimator(request):
 
 
 def public(estimator):
-    names = [name for name in vars(estimator) if not name.startswith("_")]
-    return {name: vars(estimator)[name] for name in names if name not in estimator._unsaved}
+    return {name: value for name, value in vars(estimator).items() if not name.startswith("_")}
 
 
 def test_a_file_and_a_pickle_give_the_estimator_again(estimator, tmp_path):

@@ -227,6 +227,7 @@ def test_compressed_files_are_read_and_their_damage_named(tmp_path, suffix, modu
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_a_large_file_loads_within_twice_its_matrix(large, n_jobs):
     path, X, y = large
+    load(PLAIN)  # What it imports must not count.
     tracemalloc.start()
     found, labels = load_svmlight(path, n_jobs=n_jobs)
     peak = tracemalloc.get_traced_memory()[1]
