@@ -94,7 +94,7 @@ def _by_estimator(data: core.Data, options: Options, weight: float) -> tuple[Sta
         results["figure"] = estimator.plot
     if options.summary:
         results["summary"] = partial(estimator.summary, **rows)
-    state = estimator._state()
+    state = estimator._saved_state()
     state["settings"] |= {"n_jobs": None, "verbose": 0} | ({"cv": options.cv} if options.cv else {})
     return state, results
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+from dataclasses import replace
 from typing import Any
 
 from fastlr.data.names import printable
@@ -29,8 +30,11 @@ def report(results: dict[str, Any], as_json: bool, summary: Any = None) -> None:
     if as_json:
         results = results if summary is None else {**results, "summary": _summary_rows(summary)}
         print(json.dumps(_strict(results), default=repr))
-    else:
-        print(*_lines(results, ""), *[f"\n{summary}"] * (summary is not None), sep="\n")
+        return
+    print(*_lines(results, ""), sep="\n")
+    if summary is not None:
+        names, outputs = ([cell(it) for it in each] for each in (summary.names, summary.outputs))
+        print(f"\n{replace(summary, names=names, outputs=outputs)}")
 
 
 def _summary_rows(summary: Any) -> dict[str, Any]:

@@ -42,6 +42,8 @@ class LinearModel(BaseEstimator):
     }
     # Private attributes that `_state` replaces, and so are left out of a pickle.
     _rebuilt: ClassVar[tuple[str, ...]] = ("_model",)
+    # Fitted attributes that a pickle keeps and a file leaves out, such as the folds' models.
+    _unsaved: ClassVar[tuple[str, ...]] = ("coefs_paths_",)
     _model: Model
     fit_intercept: bool
     n_jobs: int | None
@@ -163,7 +165,13 @@ class LinearModel(BaseEstimator):
         A parameter that is code, such as a splitter, is kept only as text.
         """
         self._fitted()
-        write_model(path, self._state(), self.load)
+        write_model(path, self._saved_state(), self.load)
+
+    def _saved_state(self) -> State:
+        state = self._state()
+        for name in self._unsaved:
+            state["attributes"].pop(name, None)
+        return state
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

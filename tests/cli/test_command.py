@@ -67,7 +67,7 @@ def test_a_regression_is_ridge(run):
 def test_cross_validation_chooses_the_penalty(run):
     chosen = run("train binary --cv 3 -o model --json")["C"]
     assert 0.1 < chosen == fastlr.LogisticRegressionCV.load("model").C_ < 1000
-    chosen = run("train reals --regression --cv 3 -o model --json")["C"]
+    chosen = run("train reals --regression --cv 3 -o model --json", quiet=False)["C"]
     assert 0.1 < chosen == 1 / fastlr.RidgeCV.load("model").alpha_
     command = "train reals --regression --l1-ratio 1 --cv 2 -o model --plot path.svg --json"
     chosen = run(command, quiet=False)["C"]

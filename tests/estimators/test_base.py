@@ -39,7 +39,8 @@ def estimator(request):
 
 
 def public(estimator):
-    return {name: value for name, value in vars(estimator).items() if not name.startswith("_")}
+    names = [name for name in vars(estimator) if not name.startswith("_")]
+    return {name: vars(estimator)[name] for name in names if name not in estimator._unsaved}
 
 
 def test_a_file_and_a_pickle_give_the_estimator_again(estimator, tmp_path):
@@ -194,7 +195,6 @@ def test_an_offset_is_routed_to_fit_predict_and_score():
         inner.set_predict_proba_request(offset=True).set_score_request(offset=True)
         pipeline = make_pipeline(inner).fit(X, Y, offset=offset)
         found = pipeline.predict_proba(X, offset=offset)
-        inner.set_score_request(sample_weight=False)
         assert pipeline.score(X, Y, offset=offset) == np.mean(found.argmax(axis=1) == Y)
     np.testing.assert_array_equal(found, expected.predict_proba(X, offset))
 
