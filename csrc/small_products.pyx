@@ -1,10 +1,14 @@
-"""Products of a small matrix, where the general path's set-up would cost more than the work."""
+"""Calls on a small matrix, where the general path's set-up would cost more than the work.
+
+Each returns None if anything is large, unusual or wrong: the general path words the errors.
+"""
 
 from fastlr.data.inputs import is_sparse
-from fastlr.data.matrix import THREAD_WORK
-from fastlr.kernels import dense, products
+from fastlr.data.matrix import EXP_WORK, THREAD_WORK
+from fastlr.kernels import dense, labels, products, slopes
 
 cimport numpy as cnp
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -12,47 +16,90 @@ from fastlr._row cimport data_of, empty, is_plain, is_vector
 
 cnp.import_array()
 
-# Larger products are worth threads.
-cdef Py_ssize_t LARGEST = THREAD_WORK
+# Larger products are worth two threads.
+cdef Py_ssize_t LARGEST = 2 * THREAD_WORK, MOST_SCORES = LARGEST // EXP_WORK
 
 
-def small_product(X, cnp.ndarray operand not None, bint transposed, backend):
-    """X operand, or X' operand. None if anything is large, unusual or wrong."""
-    cdef bint is_array = cnp.PyArray_CheckExact(X)
-    if not (is_plain(X, cnp.NPY_FLOAT64) if is_array else is_sparse(X) and X.format == "csr"):
+def small_slopes(X, y, w, loss, double factor, backend):
+    """The mean loss times `factor`, and its derivative by each score."""
+    if not (cnp.PyArray_CheckExact(w) and is_numbers(y) and len(y) <= MOST_SCORES):
+        return None
+    cdef cnp.ndarray scores = small_product(X, w.T, False, backend)
+    cdef Py_ssize_t rows = len(y)
+    if scores is None or len(scores) != rows or not 0 < cnp.PyArray_SIZE(scores) <= MOST_SCORES:
+        return None
+    outputs, targets = cnp.PyArray_SIZE(scores) // rows, cnp.PyArray_Cast(y, cnp.NPY_FLOAT64)
+    if loss != slopes.SQUARED_ERROR and backend(labels.read_labels)(targets, rows, outputs) >= 0:
+        return None
+    cdef double total = backend(labels.scaled_slopes)(
+        0, rows, loss, targets, scores, outputs, factor / rows, empty(rows)
+    )
+    return (factor * (total / rows), scores) if isfinite(total) else None
+
+
+cpdef object small_product(X, cnp.ndarray operand, bint transposed, backend):
+    """X operand, or X' operand."""
+    cdef bint by_columns, is_array = cnp.PyArray_CheckExact(X)
+    if is_array:
+        by_columns = not cnp.PyArray_IS_C_CONTIGUOUS(X)
+    elif is_sparse(X) and (form := X.format) in ("csr", "csc"):
+        by_columns = form == "csc"
+    else:
         return None
     cdef int axes = cnp.PyArray_NDIM(operand)
-    if len(shape := X.shape) != 2 or not 1 <= axes <= (1 if is_array else 2):
+    if len(shape := X.shape) != 2 or not 1 <= axes <= 2:
         return None
-    cdef Py_ssize_t rows = shape[0], width = shape[1]
+    # What is stored by columns is its transpose stored by rows.
+    cdef Py_ssize_t rows = shape[by_columns], width = shape[not by_columns]
     cdef Py_ssize_t outputs = cnp.PyArray_DIM(operand, 1) if axes == 2 else 1
-    if len(operand) != (rows if transposed else width) or not (0 < rows <= LARGEST and outputs):
+    transposed ^= by_columns
+    if len(operand) != (rows if transposed else width) or not (rows and width and outputs):
         return None
     if (rows * width if is_array else len(X.data)) > LARGEST // outputs - rows:
         return None
     if cnp.PyArray_TYPE(operand) != cnp.NPY_FLOAT64:
         return None
-    if not is_plain(operand, cnp.NPY_FLOAT64):
-        operand = operand.astype("float64", "C")
     cdef cnp.npy_intp[2] lengths = [width if transposed else rows, outputs]
-    result = cnp.PyArray_ZEROS(axes, lengths, cnp.NPY_FLOAT64, False)
+    # The dense kernels take what has a row for each feature in Fortran's order.
+    result = cnp.PyArray_ZEROS(axes, lengths, cnp.NPY_FLOAT64, is_array and transposed)
+    operand = plain(operand.T if is_array and not transposed else operand)
+    X = X.T if is_array and by_columns else X
     if not is_array:
         kernel = backend(products.transposed_times if transposed else products.times)
         csr = csr_of(X, rows, width)
         if csr is None or not kernel(csr, 0, rows, operand, outputs, result):
             return None
+    elif not (is_plain(X, cnp.NPY_FLOAT64) or is_plain(X, cnp.NPY_FLOAT32)):
+        return None
     elif transposed:
-        backend(dense.transposed_times)(X, rows, width, operand, 1, False, result)
+        backend(dense.transposed_times)(X, rows, width, operand, outputs, False, result.T)
+        result = plain(result)
     else:
-        backend(dense.times)(X, rows, width, operand, 1, result, empty(4))
-    return result if all_finite(result) and (not transposed or all_finite(operand)) else None
+        backend(dense.times)(X, rows, width, operand, outputs, result, empty(4 * outputs))
+    # The user's `r` is checked whole, and `w` only where X touches it.
+    if not all_finite(result) or (transposed != by_columns and not all_finite(operand)):
+        return None
+    return result
+
+
+cdef inline cnp.ndarray plain(object array):
+    return array if is_plain(array, cnp.NPY_FLOAT64) else array.astype("float64", "C")
+
+
+cdef inline bint is_numbers(object array) noexcept:
+    """Whether this is a vector of bools, integers, float32 or float64."""
+    return (
+        cnp.PyArray_CheckExact(array)
+        and cnp.PyArray_NDIM(<cnp.ndarray>array) == 1
+        and cnp.PyArray_TYPE(<cnp.ndarray>array) <= cnp.NPY_FLOAT64
+    )
 
 
 cdef tuple csr_of(X, Py_ssize_t rows, Py_ssize_t width):
     """The fields of a Csr, with checked row pointers; or None."""
     data, indices, indptr = X.data, X.indices, X.indptr
-    if is_vector(data, cnp.NPY_INT64):
-        data = cnp.PyArray_Cast(<cnp.ndarray>data, cnp.NPY_FLOAT64)
+    if is_numbers(data) and not is_plain(data, cnp.NPY_FLOAT32):
+        data = plain(data)
     if not (
         (is_vector(data, cnp.NPY_FLOAT64) or is_vector(data, cnp.NPY_FLOAT32))
         and (is_vector(indices, cnp.NPY_INT32) or is_vector(indices, cnp.NPY_INT64))

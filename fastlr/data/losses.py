@@ -33,17 +33,14 @@ def loss_of(kind: str, classes: int | None) -> tuple[int, float]:
 
 def as_targets(y: Any, rows: int, loss: int, classes: int | None, backend: Backend) -> FloatArray:
     """The kernels' target for each row."""
-    if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind in "biuf":
-        labels = y.astype(np.float64)
-    else:
-        labels = as_reals(y.toarray() if is_sparse(y) else y, "y", rows)
-        if labels.ndim == 2 and classes is not None:
-            return _from_one_hot(labels, classes)
-        if labels.ndim != 1:
-            raise ValueError(f"y should be a 1d array, got shape {labels.shape} instead")
-        labels = labels.copy()
+    labels = as_reals(y.toarray() if is_sparse(y) else y, "y", rows)
+    if labels.ndim == 2 and classes is not None:
+        return _from_one_hot(labels, classes)
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array, got shape {labels.shape} instead")
     if loss == SQUARED_ERROR:
-        return as_reals(labels, "y", rows)
+        return labels
+    labels = labels.copy()
     if (row := backend(read_labels)(labels, rows, classes or 1)) >= 0:
         refuse_label(labels[row], f" in row {row}", classes)
     return labels
@@ -66,10 +63,12 @@ def _from_one_hot(table: FloatArray, classes: int) -> FloatArray:
         raise ValueError(
             f"a one-hot y needs a column for each of w's {classes} rows, not {table.shape[1]}"
         )
-    ones = table == 1
-    if (wrong := (ones.sum(axis=1) != 1) | (np.count_nonzero(table, axis=1) != 1)).any():
-        raise ValueError(f"y is not one-hot in row {np.argmax(wrong)}: it needs one 1 among zeros")
-    return ones.argmax(axis=1).astype(np.float64)
+    labels = table.argmax(axis=1)
+    wrong = table[np.arange(len(table)), labels] != 1
+    if np.count_nonzero(table) != len(table) or wrong.any():
+        row = np.argmax(wrong | (np.count_nonzero(table, axis=1) != 1))
+        raise ValueError(f"y is not one-hot in row {row}: it needs one 1 among zeros")
+    return labels.astype(np.float64)
 
 
 def refuse_label(label: float, place: str, classes: int | None) -> NoReturn:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlr._row import SparseVector, as_vector
 from fastlr._row_calls import RowCalls
-from fastlr._small_products import small_product
+from fastlr._small_products import small_product, small_slopes
 from fastlr.backends import Backend, load_backend
 from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_sparse, require_shape
 from fastlr.data.losses import as_target, as_targets, loss_of, require_rate
@@ -143,6 +143,8 @@ class Operations:
         array([-0.5, -1. ])
         """
         rows, _, derivatives = self._evaluate(X, y, w, kind)
+        if (total := small_product(rows, derivatives, True, self._backend)) is not None:
+            return total.T
         if isinstance(rows, SparseVector):
             width = len(w[0] if derivatives.ndim == 2 else w)
             total = np.zeros((*derivatives.shape[1:], width))
@@ -266,13 +268,16 @@ class Operations:
 
     def _evaluate(self, X: Any, y: Any, w: Any, kind: str) -> tuple[Any, float, FloatArray]:
         """X as it was read, the mean loss, and its derivative by each score."""
+        if type(w) is np.ndarray:
+            code, factor = loss_of(kind, len(w) if w.ndim == 2 else None)
+            if found := small_slopes(X, y, w, code, factor, self._backend):
+                return X, *found
         if _is_one_row(X, y):
             scores = np.array([self.sparse_dot(X, w)])
             X, y = as_vector(X), [as_target(y, w)]
         else:
             X, scores = self._scores(X, w)
-            if 0 in X.shape:
-                require_shape(X.shape)
+            require_shape(X.shape)
         code, factor, targets = self._problem(y, len(scores), scores, kind)
         loss = factor * self._take_slopes(code, targets, scores, factor)
         if not math.isfinite(loss) and not (loss > 0 and np.isfinite(scores).all()):

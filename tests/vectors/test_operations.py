@@ -1,5 +1,6 @@
 import copy
 import doctest
+import itertools
 import pickle
 
 import numpy as np
@@ -118,6 +119,18 @@ def test_products_in_every_layout_are_right_and_name_a_nan(form, shape):
     for product, length in [(fastlr.matvec, shape[1]), (fastlr.rmatvec, shape[0])]:
         with pytest.raises(ValueError, match=f"NaN in row {shape[0] - 1}, column 0"):
             product(form(dense), np.zeros(length))
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sp.csr_array, sp.csc_matrix])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, bool, np.longdouble])
+def test_small_and_large_matrices_give_the_same_loss_and_gradient(form, dtype):
+    X = (3 * A).astype(dtype)
+    rows = [dict(enumerate(row)) for row in X.astype(float).tolist()]
+    for (kind, y, w), copies in itertools.product(PROBLEMS.values(), [1, 3000]):
+        given, plain = (form(np.tile(X, (copies, 1))), np.tile(y, copies), w), (rows, y, w.tolist())
+        assert fastlr.loss(*given, kind) == pytest.approx(reference.loss(*plain, kind))
+        assert_allclose(fastlr.gradient(*given, kind), reference.gradient(*plain, kind), atol=1e-9)
+        assert_array_equal(given[1][:20], y)
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**31 - 1])
