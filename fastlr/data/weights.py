@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr.data.inputs import as_numbers, contiguous
-from fastlr.data.losses import LOSSES as LOSSES
 from fastlr.data.matrix import FloatArray
 
 
