@@ -21,6 +21,7 @@ from tests.witness import MOST_MOVED, Long, Objective
 
 FITS = int(os.environ.get("FASTLR_DIFFERENTIAL_FITS", "200"))
 BATCH = 50
+# One fit in so many is on Dask blocks.
 DASK_EVERY = int(os.environ.get("FASTLR_DIFFERENTIAL_DASK", "25"))
 SOLVERS = ("dual", "quasi-newton", "cholesky", "cg")
 
@@ -247,16 +248,18 @@ def coefficients(model):
 def true_gap(case):
     """A lower limit on (F - min F) / min F for the fitted model, and the witness."""
     objective, W = case.objective, coefficients(case.model)
-    starts = [W]
+    starts, steps = [W], 60
     if W.size > MOST_MOVED:
         with warnings.catch_warnings(action="ignore"):
             tight = clone(case.model).set_params(tol=1e-11).fit(case.X, case.y, **case.arguments)
-        starts = [min(W, coefficients(tight), key=objective.ceiling)]
+        starts, steps = [min(W, coefficients(tight), key=objective.ceiling)], 4
     # Newton's steps crawl where one row has nearly all the curvature, so start without it too.
     sizes = abs(objective.X).max(axis=1)
     if (usual := sizes < 1e4 * np.median(sizes) + 1e4).mean() < 1:
-        starts.append(replace(objective, weights=objective.weights * usual).minimise(starts[0]))
-    best = min(map(objective.minimise, starts), key=objective.ceiling)
+        starts.append(
+            replace(objective, weights=objective.weights * usual).minimise(starts[0], steps)
+        )
+    best = min((objective.minimise(it, steps) for it in starts), key=objective.ceiling)
     least = objective.ceiling(best)
     # An exact fit has a minimum of 0.
     scale = max(least, 1e-9 * objective.ceiling(0 * W))

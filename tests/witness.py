@@ -66,7 +66,7 @@ class Objective:
     def ceiling(self, W):
         return self.limits(W)[1]
 
-    def minimise(self, W, iterations=60):
+    def minimise(self, W, iterations):
         W = np.clip(W.astype(Long), self.low, self.high)
         value = self.ceiling(W)
         for _ in range(iterations):

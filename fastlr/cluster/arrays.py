@@ -30,9 +30,15 @@ def is_distributed(X: Any) -> bool:
 def as_target(y: Any) -> Any:
     """y as an array, without computing it if it is Dask's."""
     if hasattr(type(y), "to_dask_array"):
-        return y.to_dask_array()
+        # Dask's own conversion warns of pandas' categories and nullable types.
+        return y.map_partitions(np.asarray)
     require_unmasked(y, "y")
     return y if is_lazy(y) or is_sparse(y) else np.asarray(y)
+
+
+def computed(y: Any) -> Any:
+    """y in memory, for rows that are."""
+    return _unboxed(y.compute()) if is_lazy(y) else y
 
 
 def pieces(X: Any, y: Any, sample_weight: Any, offset: Any = None) -> list[Any]:

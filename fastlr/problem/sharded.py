@@ -156,8 +156,5 @@ class ShardedLoss(Loss):
         changes, *sums = self._total(Cursor.corrected, columns, step)
         return Correction(max(changes), *sums)
 
-    def pearson(self) -> float:
-        return self._total(Cursor.ask, "pearson")
-
     def unsaturated(self, least: float) -> tuple[FloatArray, FloatArray]:
         return self._total(Cursor.ask, "unsaturated", least)

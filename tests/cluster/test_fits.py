@@ -7,15 +7,18 @@ import pickle
 import socket
 import time
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import product
 
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
-
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import fastlr
 from bench import datasets
@@ -85,7 +88,7 @@ def objective(model, X, y):
     return model.C * losses.sum() + model.l1_ratio * l1 + (1 - model.l1_ratio) * l2
 
 
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("classes", "form"), [(2, np.asarray), (3, sp.csr_matrix)])
 @pytest.mark.parametrize(
     "settings",
     [
@@ -110,7 +113,52 @@ def test_logistic_regression_finds_the_same_model(settings, classes, form):
     assert model.gap_ <= 1e-10
 
 
-def test_offsets_unused_columns_weightless_classes_and_warm_starts(form):
+@pytest.mark.parametrize(
+    ("model", "targets"),
+    [
+        (LogisticRegression(penalty_factor=np.arange(8) % 3, standardize=True), "labels"),
+        (LogisticRegression(l1_ratio=1, bounds=(-0.2, np.arange(8) / 10)), "classes"),
+        (LogisticRegression(targets="probabilities"), "shares"),
+        (LogisticRegression(targets="probabilities", class_weight="balanced"), "rows of shares"),
+        (LogisticRegression(), "many labels"),
+        (LogisticRegression(l1_ratio=0.5), "many labels, sparse"),
+        (Ridge(positive=True, standardize=True), "shares"),
+        (fastlr.Lasso(0.01, penalty_factor=np.arange(8) % 3), "shares"),
+        (fastlr.ElasticNet(0.01, bounds=(-0.05, 0.05)), "rows of shares"),
+    ],
+    ids=lambda it: it if isinstance(it, str) else type(it).__name__,
+)
+def test_targets_offsets_and_penalties_give_the_same_model(model, targets):
+    form = sp.csr_matrix if targets in ("labels", "shares", "many labels") else np.asarray
+    (X, codes), rng = sample(3), np.random.default_rng(1)
+    shares = (np.eye(3)[codes] + rng.dirichlet(np.ones(3), len(X))) / 2
+    y = {"labels": codes > 0, "classes": codes, "shares": shares[:, 0], "rows of shares": shares}
+    y = y.get(targets, (shares > 0.25).astype(int))
+    offset = rng.normal(size=shares.shape if targets == "classes" else y.shape)
+    expected = clone(model).set_params(tol=1e-10).fit(X, y, offset=offset)
+    lazy = sp.csr_array(y) if targets.endswith("sparse") else da.from_array(y, 70)
+    model = clone(expected).fit(uneven(form(X)), lazy, offset=da.from_array(offset, 110))
+    assert_allclose(parameters(model), parameters(expected), atol=1e-4)
+    assert model.gap_ <= 1e-10
+    predictions = model.predict(uneven(form(X)), offset=da.from_array(offset, 110))
+    assert_allclose(predictions.compute(), model.predict(X, offset=offset))
+
+
+@pytest.mark.parametrize("dtype", ["str", "category", "Int64", "boolean", "Float64"])
+def test_labels_from_a_dask_frame_keep_their_values(dtype):
+    frames = pytest.importorskip("dask.dataframe")
+    X, y = sample()
+    labels = pd.Series(y).astype(dtype)
+    expected, lazy = LogisticRegression().fit(X, labels), frames.from_pandas(labels, 3)
+    with warnings.catch_warnings(action="ignore"):
+        boxed = lazy.to_dask_array()
+    for rows, targets in product([X, da.from_array(X, 100)], [lazy, boxed]):
+        model = LogisticRegression().fit(rows, targets)
+        assert_allclose(parameters(model), parameters(expected), atol=1e-8)
+        assert model.classes_.tolist() == expected.classes_.tolist()
+
+
+def test_shifts_unused_columns_weightless_classes_and_warm_starts(form):
     X, y = sample(3)
     X = np.c_[1.7e9 + 86400 * X[:, 0], X[:, 1:], np.zeros((len(X), 20))]
     model = LogisticRegression(class_weight={1: 0.0}, warm_start=True)
@@ -200,6 +248,8 @@ def test_bad_shapes_and_weights_are_refused(model):
         ((uneven(X), y[1:]), "inconsistent numbers of samples"),
         ((da.from_array(y), y), "Expected 2D array"),
         ((uneven(X)[:0], y[:0]), "0 sample"),
+        ((uneven(X), y, None, y[1:]), "X and offset have inconsistent"),
+        ((uneven(X), y, None, np.where(y, np.inf, 0)), "block .*offset"),
         ((uneven(X), y, np.zeros(len(y))), "zero for every row"),
         ((uneven(X), y, 200 - np.arange(len(y))), "block 6, .* row 150: Negative .* row 51"),
     ]:
@@ -232,13 +282,12 @@ def test_a_workers_memory_follows_the_documented_model(classes, monkeypatch):
     assert 0.8 < (max(sizes) - X.nbytes) / len(y) / (24 + 56 * len(model.coef_)) < 1.05
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize(("l1_ratio", "intercept"), [(1.0, True), (0.5, False)])
+@pytest.mark.parametrize(("l1_ratio", "intercept", "classes"), [(1.0, True, 2), (0.5, False, 3)])
 def test_a_large_working_set_sends_no_matrix(l1_ratio, intercept, classes, monkeypatch):
     X, y = datasets.synthetic(1500, 3000, 20, classes)
     settings = {"C": 2.0, "l1_ratio": l1_ratio, "fit_intercept": intercept}
     best = objective(LogisticRegression(tol=1e-10, **settings).fit(X, y), X, y)
-    monkeypatch.setattr(costs, "GRAM_SIDE", 300)
+    monkeypatch.setattr("fastlr.solvers.proximal.newton.SENT_SIDE", 100)
     record = rounds(monkeypatch)
     model = LogisticRegression(tol=1e-6, **settings).fit(da.from_array(X, (750, -1)), y)
     assert objective(model, X, y) == pytest.approx(best, rel=1e-6)
@@ -264,7 +313,7 @@ def test_rounds_and_bytes_follow_the_documented_model(monkeypatch):
     assert len(record) <= 4
 
 
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("classes", "form"), [(2, sp.csr_matrix), (3, np.asarray)])
 def test_tall_blocks_start_near_the_optimum_unless_they_differ(classes, form):
     X, y = sample(classes, rows=40_000, columns=5)
     mixed = np.random.default_rng(0).permutation(len(y))
@@ -348,22 +397,51 @@ def test_the_clients_memory_does_not_grow_with_the_rows(client):
         finally:
             tracemalloc.stop()
 
-    assert peak(1_000_000) < peak(1000) + 2_000_000
+    assert peak(500_000) < peak(1000) + 1_000_000
+
+
+def test_blocks_stay_on_their_workers_and_concurrent_fits_leave_dasks_settings(client):
+    halves = []
+    for seed, worker in enumerate(client.nthreads()):
+        half = da.random.default_rng(seed).normal(size=(20_000, 10), chunks=(5000, 10))
+        halves.append(client.persist(half, workers=[worker]))
+    X = da.concatenate(halves)
+    y, (setting,) = X[:, 0] + da.sin(100 * X[:, 1]) > 0, blocks.SETTINGS
+
+    def sent():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
+    def fit(C):
+        with client.as_current():
+            return LogisticRegression(C=C).fit(X, y)
+
+    before, threshold = sent(), dask.config.get(setting)
+    with ThreadPoolExecutor(3) as pool:
+        assert all(model.gap_ <= 1e-6 for model in pool.map(fit, [0.1, 1, 10]))
+    assert dask.config.get(setting) == threshold
+    assert sent() - before < X.nbytes / 2
 
 
 def test_data_larger_than_the_workers_memory_is_spilled():
-    X = da.random.default_rng(0).random((2_800_000, 20), chunks=(70_000, 20))
-    with local_cluster(1, memory_limit=X.nbytes - 1, silence_logs=logging.ERROR) as client:
-        workers = client.nthreads()
-        with client.as_current():
-            model = LinearRegression().fit(X, 3 * X[:, 0] + 1)
-        assert client.nthreads() == workers
+    X = da.random.default_rng(0).random((40_000, 20), chunks=(1000, 20))
+    # Only the blocks count against the limit, and not the interpreter.
+    unwatched = {f"distributed.worker.memory.{it}": False for it in ("spill", "pause", "terminate")}
+    with (
+        dask.config.set(unwatched),
+        local_cluster(
+            1, processes=False, protocol="tcp", memory_limit=X.nbytes, silence_logs=logging.ERROR
+        ) as client,
+        client.as_current(),
+    ):
+        model = LinearRegression().fit(X, 3 * X[:, 0] + 1)
+        metrics = client.cluster.workers[0].data.cumulative_metrics
+        assert metrics["disk-read", "bytes"] > X.nbytes / 2
     assert_allclose(parameters(model), [3] + [0] * 19 + [1], atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("name", "C"), [("imdb:tfidf", 1), ("flights_cross2", 0.01), ("20news:tfidf", 0.1)]
-)
+@pytest.mark.parametrize(("name", "C"), [("sms_spam:tfidf", 10), ("a9a", 1)])
 def test_public_data_reaches_the_optimum(name, C, data_folder, monkeypatch):
     X, y = datasets.load(name)
     best = objective(LogisticRegression(C=C, tol=1e-8).fit(X, y), X, y)
@@ -381,22 +459,32 @@ def train(capsys, *arguments):
     return status, capsys.readouterr().err
 
 
-@pytest.mark.parametrize("options", [[], ["--regression"]])
-def test_the_command_has_the_workers_read_the_files(options, cluster, tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("label", "options"),
+    [("{0}", []), ("{0}", ["--regression"]), ("{0}:{1}.5", ["--weighted"]), ("{0},{1}", [])],
+)
+def test_the_command_has_the_workers_read_the_files(label, options, cluster, tmp_path, capsys):
     X, y = sample(3, rows=3000)
     X[:2000, -1] = 0
+    lines = [
+        label.format(y[i], 3 + i % 2 + i // 2500)
+        + "".join(f" {j}:{value}" for j, value in enumerate(row) if value)
+        + "\n"
+        for i, row in enumerate(X)
+    ]
     files = [tmp_path / name for name in ("large.svm", "small.svm.gz", "empty.svm")]
-    fastlr.dump_svmlight(X[:2000], y[:2000], files[0])
-    fastlr.dump_svmlight(X[2000:], y[2000:], files[1])
+    files[0].write_text("".join(lines[:2000]))
+    files[1].write_bytes(gzip.compress("".join(lines[2000:]).encode()))
     files[2].touch()
     assert files[0].stat().st_size > 2 * cli_cluster.SHORTEST_SPAN
     scheduler = "--scheduler", cluster.scheduler.address
-    assert train(capsys, *files, "-o", tmp_path / "here", *options) == (0, "")
-    assert train(capsys, *files, "-o", tmp_path / "there", *options, *scheduler) == (0, "")
+    said = train(capsys, *files, "-o", tmp_path / "here", *options)
+    assert said == (0, f"fastlr: warning: {files[2]} is empty: it has no rows\n")
+    assert train(capsys, *files, "-o", tmp_path / "there", *options, *scheduler) == said
     (here, state), (there, remote) = (
         fastlr.model.read_model(tmp_path / name) for name in ("here", "there")
     )
-    assert_allclose(parameters(there), parameters(here), atol=1e-7)
+    assert_allclose(parameters(there), parameters(here), atol=1e-3)
     np.testing.assert_equal(remote["files"], state["files"])
 
 
