@@ -7,34 +7,36 @@ rows' products (Rifkin and Lippert, 2007). Targets and errors are (rows, targets
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from fastlr.data.matrix import FloatArray, IntArray, Matrix
+from fastlr.data.dense import DenseMatrix, blas_cost
+from fastlr.data.design import Design
+from fastlr.data.matrix import FloatArray
 from fastlr.data.shards import Shard
 from fastlr.fit import Options, Problem
 from fastlr.model import Model
 from fastlr.path.selection import Curve
-from fastlr.problem.information import information
 from fastlr.problem.regularisation import Regularisation
 from fastlr.problem.separation import native
+from fastlr.solvers.factor import Columns
 
 # The side of the largest matrix that is factorised: 130 MB, and some seconds.
 LARGEST_SIDE = 4000
 # The multiply-adds that the leverages may take. Past that, five folds are far quicker.
 MOST_WORK = 1e12
-# The relative rounding that the errors may have.
-LARGEST_ERROR = 1e-6
+# The relative rounding that the errors may have, and that a choice of single precision may add.
+LARGEST_ERROR, SINGLE_ERROR = 1e-6, 1e-8
 # Numbers in a block of rows, which should stay in the second-level cache.
-BLOCK_ENTRIES = 1 << 17
+BLOCK_ENTRIES = 1 << 16
 
 
 class Solved(NamedTuple):
     """`errors(rows)` is (rows, alphas, targets); `parameters` (alphas, columns + 1, targets)."""
 
-    errors: Callable[[IntArray], FloatArray]
+    errors: Callable[[slice], FloatArray]
     parameters: FloatArray
     # The numbers that a row's work holds.
     row_entries: int
@@ -57,7 +59,7 @@ class LeftOut:
     def curves(self) -> list[Curve]:
         """Minus the mean over the rows of weight x error^2: for all targets, and then for each."""
 
-        def moments(rows: IntArray, errors: FloatArray) -> FloatArray:
+        def moments(rows: slice, errors: FloatArray) -> FloatArray:
             squares = self.shard.weights[rows, None, None] * np.square(errors)
             squares = np.dstack([squares.mean(axis=2), squares])
             return np.stack([squares.sum(axis=0), np.square(squares).sum(axis=0)])
@@ -67,14 +69,14 @@ class LeftOut:
         errors = np.sqrt(np.maximum(seconds - means**2, 0.0) / (count - 1))
         return [Curve(-a[None], b[None], -a[None]) for a, b in zip(means, errors, strict=True)]
 
-    def _each_block(self, work: Callable[[IntArray, FloatArray], FloatArray]) -> list[FloatArray]:
+    def _each_block(self, work: Callable[[slice, FloatArray], FloatArray]) -> list[FloatArray]:
         step = 64 + BLOCK_ENTRIES // self.solved.row_entries
 
         def share(first: int, last: int) -> list[FloatArray]:
-            blocks = (np.arange(k, min(k + step, last)) for k in range(first, last, step))
+            blocks = (slice(k, min(k + step, last)) for k in range(first, last, step))
             return [work(rows, self.solved.errors(rows)) for rows in blocks]
 
-        parts = self.shard.X.each_range(share, self.solved.row_entries / 20)
+        parts = self.shard.X.each_range(share, blas_cost(self.solved.row_entries) / 4)
         return [result for part in parts for result in part]
 
 
@@ -88,52 +90,53 @@ def left_out(problem: Problem, alphas: FloatArray) -> LeftOut | None:
     if problem.unit.bounded:
         return None
     l2 = np.broadcast_to(problem.unit.l2, (width, 1))[:, 0]
-    given = shard.X, shard.y, shard.weights, l2, problem.design.intercept, alphas
     if rows < width and rows <= LARGEST_SIDE:
-        found = _by_rows(*given)
+        found = _by_rows(problem.design, shard, l2, alphas)
     if found is None and width <= LARGEST_SIDE and shard.entries * width <= MOST_WORK:
-        found = _by_columns(*given)
+        found = _by_columns(problem.design, shard, l2, alphas)
     return None if found is None else LeftOut(problem, shard, found)
 
 
-def _by_columns(
-    X: Matrix,
-    y: FloatArray,
-    weights: FloatArray,
-    l2: FloatArray,
-    intercept: bool,
-    alphas: FloatArray,
-) -> Solved:
+def _by_columns(design: Design, shard: Shard, l2: FloatArray, alphas: FloatArray) -> Solved:
+    columns, X, y = Columns.of(design), replace(shard.X, threads=1), shard.y
+    factor, mean, width = columns.factor(alphas.min() * l2, LARGEST_ERROR), columns.mean, len(l2)
     # Where the Hessian at the least alpha is I and the penalty diagonal, all Hessians are diagonal.
-    l2, free = np.append(l2, 0.0), np.append(np.ones(len(l2), dtype=bool), intercept)
-    found = information(X, lambda a, b: weights, alphas.min() * l2, free[:, None])
-    root = found.lifted_root[:, 0]
-    penalties, rotation = np.linalg.eigh(root.T * l2 @ root)
+    penalties, rotation = np.linalg.eigh(factor.root.T * l2[factor.basic] @ factor.root)
     inverses = 1 / (1 + np.outer(np.maximum(penalties, 0.0), alphas - alphas.min()))
-    level = intercept * np.average(y, axis=0, weights=weights)
-    sums = found.basis.transposed_times(weights * (y - level).T)
-    coordinates = inverses[:, :, None] * (rotation.T @ (found.root[:, 0].T @ sums))[:, None]
-    axes, serial = root @ rotation, replace(X, threads=1)
+    axes, level = np.zeros((width, len(rotation))), columns.scatter.mean[width:]
+    axes[factor.basic] = factor.root @ rotation
+    coordinates = inverses[:, :, None] * (axes.T @ columns.scatter.products[:, width:])[:, None]
+    centre, share = -mean @ axes, design.intercept / design.weight
+    slopes = np.tensordot(np.vstack([axes, centre]), coordinates, 1)
+    # A leverage needs few digits when it is small, and single precision takes half the time.
+    inflation = np.mean(columns.lengths**2 * np.square(axes).sum(axis=1))
+    largest = SINGLE_ERROR / (np.finfo(np.float32).eps * np.sqrt(1 + inflation))
+    with np.errstate(over="ignore"):
+        single = axes.astype(np.float32) if 2 * width < largest * len(y) else None
 
-    def errors(rows: IntArray) -> FloatArray:
-        block = serial.take_rows(rows).times(axes[:-1], axes[-1])
-        residuals = (y[rows] - level)[:, None] - np.tensordot(block, coordinates, 1)
-        spare = 1 - weights[rows, None] * (np.square(block, out=block) @ inverses)
-        return residuals / np.where(spare > 1e-13, spare, np.nan)[:, :, None]
+    @np.errstate(over="ignore", invalid="ignore")
+    def errors(rows: slice) -> FloatArray:
+        def leverages(block: Any) -> FloatArray:
+            squares = np.square(block, out=block) @ inverses.astype(block.dtype)
+            return shard.weights[rows, None] * (squares.astype(np.float64) + share)
 
-    parameters = np.tensordot(axes, coordinates, 1).swapaxes(0, 1)
+        if isinstance(X, DenseMatrix):
+            moved = X.array[rows] - mean
+            fitted = np.tensordot(moved, slopes[:-1], 1)
+            h = np.ones(1) if single is None else leverages(moved.astype(np.float32) @ single)
+            h = h if h.max() < largest else leverages(moved @ axes)
+        else:
+            block = X.take_rows(np.arange(rows.start, rows.stop)).times(axes, centre)
+            fitted, h = np.tensordot(block, coordinates, 1), leverages(block)
+        return ((y[rows] - level)[:, None] - fitted) / np.where(h < 1 - 1e-13, 1 - h, np.nan)[..., None]
+
+    parameters = slopes.swapaxes(0, 1).copy()
     parameters[:, -1] += level
-    return Solved(errors, parameters, len(axes) + len(alphas) * y.shape[1])
+    return Solved(errors, parameters, width + len(alphas) * y.shape[1])
 
 
-def _by_rows(
-    X: Matrix,
-    y: FloatArray,
-    weights: FloatArray,
-    l2: FloatArray,
-    intercept: bool,
-    alphas: FloatArray,
-) -> Solved | None:
+def _by_rows(design: Design, shard: Shard, l2: FloatArray, alphas: FloatArray) -> Solved | None:
+    X, y, weights, intercept = shard.X, shard.y, shard.weights, design.intercept
     kept, free = np.flatnonzero(weights), np.flatnonzero(l2 == 0)
     if len(free) >= len(kept):
         return None

@@ -56,6 +56,14 @@ def test_errors_are_those_of_fits_without_each_row(columns):
     assert_allclose(model.summary(X, y, weights, offset).coef[:-1], alone.coef_, atol=1e-6)
 
 
+def test_small_leverages_keep_their_digits_beside_a_large_one():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30_000, 4)), rng.normal(size=30_000)
+    X[0] *= 1e3
+    ours, theirs = (it(store_cv_results=True).fit(X, y) for it in (RidgeCV, linear_model.RidgeCV))
+    assert_allclose(ours.cv_results_, theirs.cv_results_, rtol=1e-7, atol=1e-12)
+
+
 def test_bounds_take_folds_in_place_of_leave_one_out():
     X, y, _ = sample(6)
     model = RidgeCV(ALPHAS, positive=True).fit(X, y)
