@@ -3,22 +3,25 @@
 Each fit starts from the last, whose gradient also screens the columns under L1.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from fastlr.data.matrix import IntArray
-from fastlr.fit import Options, Problem
+from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.fit import Fit, Options, Problem
 from fastlr.model import Model
+from fastlr.path import gram
 from fastlr.path.models import Packed
 from fastlr.path.schedule import run_chains
 from fastlr.problem.regularisation import Regularisation
 from fastlr.progress import progress
+from fastlr.solvers.driver import Report
 
 # A fit makes at least this many passes over X, which is what a thread for a fold must repay.
 LEAST_PASSES = 2
+# A line is followed only while l1 keeps this share of its size over two steps.
+FINE = 0.5
 
 
 @dataclass(eq=False)
@@ -34,7 +37,7 @@ class Path:
 def fit_paths(
     problem: Problem,
     folds: Sequence[IntArray | None],
-    grids: Sequence[Sequence[Regularisation]],
+    grids: Sequence[list[Regularisation]],
     options: Options,
 ) -> list[list[Path]]:
     """For each fold's training rows, or for all, the fits along each grid from its strongest.
@@ -44,24 +47,64 @@ def fit_paths(
     paths = [[Path() for _ in grids] for _ in folds]
     places = list(np.ndindex(len(folds), len(grids)))
     assert problem.design.shards.local is not None
-    X = problem.design.shards.local.X
+    X, suited = problem.design.shards.local.X, [gram.suits(problem, it, options) for it in grids]
+    grams = gram.Grams(problem.design.shards.local) if any(suited) else None
     threads = min(X.threads_for(LEAST_PASSES), len(places))
 
-    def chain(fold: int, grid: int, check: Callable[[Any], None]) -> Iterator[None]:
-        path, last = paths[fold][grid], None
-        own = _fold(problem, folds[fold], X.threads // threads, grids[grid][0])
-        for penalty in grids[grid]:
-            last = own.solve(penalty, options, last, check)
-            path.models.append(Packed.of(last.model))
-            path.iterations.append(max(last.iterations))
-            path.warning = path.warning or last.warning
+    def chain(fold: int, grid: int, check: Report) -> Iterator[None]:
+        path, penalties = paths[fold][grid], grids[grid]
+        own = _fold(problem, folds[fold], X.threads // threads, penalties[0])
+        matrix = gram.GramPath(own, grams, penalties[0]) if grams and suited[grid] else None
+        for fit in _fits(own, penalties, options, matrix, check):
+            path.models.append(Packed.of(fit.model))
+            path.iterations.append(max(fit.iterations))
+            path.warning = path.warning or fit.warning
             yield advance()
-        assert last is not None
-        path.like = replace(last.model, weights=np.broadcast_to(0.0, last.model.weights.shape))
+        path.like = replace(fit.model, weights=np.broadcast_to(0.0, fit.model.weights.shape))
 
     with progress(options.verbose, "fit paths", len(folds) * sum(map(len, grids))) as advance:
         run_chains(lambda check: [chain(*place, check) for place in places], threads)
     return paths
+
+
+def _fits(
+    problem: Problem,
+    grid: list[Regularisation],
+    options: Options,
+    matrix: gram.GramPath | None,
+    check: Report,
+) -> Iterator[Fit]:
+    last, earlier = None, None
+    for number, penalty in enumerate(grid):
+        check({})
+        start = last
+        if last and earlier is not None:
+            ahead = _extrapolated(problem, grid[number - 2 : number + 1], earlier, last.parameters)
+            start = replace(last, parameters=ahead)
+        fit = matrix and matrix.solve(penalty, options, start and start.parameters)
+        earlier, last = (
+            last and last.parameters,
+            fit or problem.solve(penalty, options, start, check),
+        )
+        yield last
+
+
+def _extrapolated(
+    problem: Problem, penalties: list[Regularisation], earlier: FloatArray, last: FloatArray
+) -> FloatArray:
+    """Go on along the line through the last two fits; a weight that meets 0 stays there.
+
+    The lasso's path is straight in l1 until a weight enters or leaves, and others nearly so.
+    """
+    a, b, c = (it.l1 / it.scale(problem.design.weight) for it in penalties)
+    if not a > b > c > FINE * a:
+        return last
+    share = (b - c) / (a - b) if problem.family.quadratic else np.log(b / c) / np.log(a / b)
+    ahead = last + min(share, 2.0) * (last - earlier)
+    ahead[:-1] *= ahead[:-1] * last[:-1] > 0.0
+    if problem.unit.bounded:
+        ahead[:-1] = np.clip(ahead[:-1], problem.unit.lower, problem.unit.upper)
+    return ahead
 
 
 def _fold(

@@ -128,7 +128,9 @@ def _by_columns(design: Design, shard: Shard, l2: FloatArray, alphas: FloatArray
         else:
             block = X.take_rows(np.arange(rows.start, rows.stop)).times(axes, centre)
             fitted, h = np.tensordot(block, coordinates, 1), leverages(block)
-        return ((y[rows] - level)[:, None] - fitted) / np.where(h < 1 - 1e-13, 1 - h, np.nan)[..., None]
+        return ((y[rows] - level)[:, None] - fitted) / np.where(h < 1 - 1e-13, 1 - h, np.nan)[
+            ..., None
+        ]
 
     parameters = slopes.swapaxes(0, 1).copy()
     parameters[:, -1] += level
