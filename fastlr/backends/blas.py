@@ -1,5 +1,6 @@
 """BLAS's own threads, which are held to one while fastlr's threads work."""
 
+import ctypes
 import os
 import threading
 from functools import cache
@@ -79,3 +80,15 @@ class serial_blas:
 
 
 os.register_at_fork(after_in_child=lambda: setattr(serial_blas, "_lock", threading.Lock()))
+
+
+@cache
+def sgemm_address() -> int:
+    """Where SciPy's float32 matrix product is, for the `gemm` of kernels/intrinsics.py."""
+    from scipy import LowLevelCallable
+    from scipy.linalg import cython_blas
+
+    routine = LowLevelCallable.from_cython(cython_blas, "sgemm")
+    opened = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    pointer_in = opened(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return int(pointer_in(routine.function, routine.signature.encode()))

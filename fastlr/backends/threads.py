@@ -159,9 +159,13 @@ def in_order(
 
 
 def run_team(
-    kernel: Callable[..., None], parts: int, *arguments: Any, phases: int = 1 << 60
+    kernel: Callable[..., None],
+    parts: int,
+    *arguments: Any,
+    phases: int = 1 << 60,
+    members: int | None = None,
 ) -> None:
-    """Call `kernel(team, member, *arguments)` on up to `parts` threads: see kernels/team.py."""
+    """Call `kernel(team, member, *arguments)` on up to `members` threads: see kernels/team.py."""
     team = np.zeros(SPACING * (parts + 1), dtype=np.int64)
     team[PARTS], team[PHASES] = parts, phases
 
@@ -172,7 +176,7 @@ def run_team(
             # If the interpreter raised inside a task, the others must not wait for it.
             team[PHASES] = 0
 
-    run_parts(join, range(parts))
+    run_parts(join, range(members or parts))
 
 
 def _close_pool() -> None:

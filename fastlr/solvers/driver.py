@@ -11,8 +11,9 @@ import numpy as np
 from fastlr.data.matrix import FloatArray
 from fastlr.problem import certificate
 from fastlr.problem.objective import Objective
-from fastlr.solvers import costs, dual
+from fastlr.solvers import costs
 from fastlr.solvers.direct import solve_directly
+from fastlr.solvers.dual import ascent as dual
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.newton import newton_cg, newton_cholesky
 from fastlr.solvers.proximal import proximal_newton
