@@ -25,6 +25,7 @@ OUTPUTS = {
     "one_hot_trap": r"rank 2.*x0, x1, x2, intercept depend on each other.*0: colour=blue",
     "basis_functions": r"about 0.1\n",
     "text_classification": r"test accuracy (8\d|9\d|100)%",
+    "scorecard": r"dropped: channel, enquiries, phones.*60 clusters.*AUC 0.7",
 }
 
 
