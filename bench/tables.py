@@ -1,5 +1,7 @@
 """Tables with categorical columns, as pandas frames: public ones, and a synthetic one."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -27,6 +29,13 @@ def load_table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
         frame = pd.read_csv(folder / "adult-train.csv", names=ADULT.split(), skipinitialspace=True)
         y = frame.pop("income") == ">50K"
     return frame, y.to_numpy(int)
+
+
+@cache
+def load_news() -> tuple[list[str], list[str], np.ndarray]:
+    """The posts of 20 Newsgroups, their groups, and which of them are for testing."""
+    frame = pd.read_parquet(data_folder() / "raw" / "20news.parquet")
+    return frame["text"].tolist(), frame["label"].tolist(), frame["is_test"].to_numpy()
 
 
 def _synthetic(rows: int = 30_000) -> tuple[pd.DataFrame, np.ndarray]:

@@ -8,7 +8,9 @@ from fastlr.encoders.vocabulary import Vocabulary
 
 class Dictionary:
     def __init__(self, shared: bool = False, expected: int = 0) -> None: ...
-    def contents(self) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int32]]: ...
+    def contents(
+        self, last_use: bool = False
+    ) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int32]]: ...
     def find(
         self,
         vocabulary: Vocabulary,

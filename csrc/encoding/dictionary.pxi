@@ -105,33 +105,28 @@ cdef class Dictionary:
         free(self.bounds.data)
         free(self.columns.data)
 
-    def contents(self):
-        """Copies of the padded keys, their bounds and their columns."""
-        # Arrays are made outside the lock, as that may let a thread run that waits for it.
-        cdef Buffer[3] copies
-        cdef Buffer* parts[3]
-        cdef bint copied = True
-        parts[:] = [&self.data, &self.bounds, &self.columns]
-        memset(copies, 0, sizeof(copies))
+    def contents(self, bint last_use=False):
+        """Copies of the padded keys, their bounds and their columns.
+
+        On its `last_use`, the table is freed first, so that the copies do not add to it.
+        """
+        if last_use and not self.shared:
+            free(self.table.data)
+            self.table = Buffer(NULL, 0, 0)
+        # No Python runs under the lock. Keys that are added between the two holds are left out.
         pthread_rwlock_rdlock(&self.lock)
-        for k in range(3):
-            copied = copied and has_room(&copies[k], parts[k].size)
-            if copied and parts[k].size:
-                copies[k].size = parts[k].size
-                memcpy(copies[k].data, parts[k].data, parts[k].size)
+        cdef Py_ssize_t count = self.count, size = self.data.size
         pthread_rwlock_unlock(&self.lock)
-        try:
-            if not copied:
-                out_of_memory()
-            memset(extend(&copies[0], PADDING), 0, PADDING)
-            return (
-                as_array(&copies[0], np.uint8),
-                as_array(&copies[1], np.int64),
-                as_array(&copies[2], np.int32),
-            )
-        finally:
-            for k in range(3):
-                free(copies[k].data)
+        cdef cnp.ndarray data = np.zeros(size + PADDING, np.uint8)
+        cdef cnp.ndarray bounds = np.empty(count + 1, np.int64), columns = np.empty(count, np.int32)
+        with nogil:
+            pthread_rwlock_rdlock(&self.lock)
+            memcpy(cnp.PyArray_DATA(bounds), self.bounds.data, 8 * (count + 1))
+            if count:
+                memcpy(cnp.PyArray_DATA(data), self.data.data, size)
+                memcpy(cnp.PyArray_DATA(columns), self.columns.data, 4 * count)
+            pthread_rwlock_unlock(&self.lock)
+        return data, bounds, columns
 
     def find(self, vocabulary, cnp.ndarray columns, Layout growing=None, bint given=False):
         """Fill in each key's column. Rows that have one already are passed over.
@@ -177,7 +172,7 @@ cdef class Dictionary:
     cdef inline bint probe(
         self, const uint8_t* data, Batch* batch, bint adding, int64_t* width
     ) noexcept nogil:
-        if adding and not self.make_room(batch.count):
+        if self.table.data == NULL or (adding and not self.make_room(batch.count)):
             return False
         cdef Slot[BATCH] sought
         cdef size_t[BATCH] homes
@@ -235,11 +230,11 @@ cdef class Dictionary:
         return True
 
     cdef bint make_room(self, Py_ssize_t extra) noexcept nogil:
-        """Keep the table at most half full with `extra` more keys."""
+        """Keep the table at most half full with `extra` more keys; or if it is large, 5/8."""
         if not (has_room(&self.columns, 4 * extra) and has_room(&self.bounds, 8 * extra)):
             return False
         cdef int bits = max(self.bits, 4)
-        while 2 * (self.count + extra) > <Py_ssize_t>1 << bits:
+        while self.count + extra > <Py_ssize_t>(4 if bits < 16 else 5) << (bits - 3):
             bits += 1
         if bits == self.bits:
             return True

@@ -24,6 +24,24 @@ cdef inline bint precedes(const Keys* keys, Record a, Record b, Py_ssize_t depth
     return a.word < b.word
 
 
+cdef Py_ssize_t shared_bytes(
+    const Keys* keys, const Record* records, Py_ssize_t count, Py_ssize_t depth
+) noexcept nogil:
+    """How many bytes from `depth` on may be skipped, as all keys share them: from 7 to 70."""
+    cdef Py_ssize_t k, reach, shared = 70
+    cdef uint64_t word
+    for k in range(1, count):
+        reach = 7
+        while reach < shared:
+            word = word_of(keys, records[k].key, depth + reach)
+            if <uint8_t>word < 8 or word != word_of(keys, records[0].key, depth + reach):
+                shared = reach
+            reach += 7
+        if shared == 7:
+            break
+    return shared
+
+
 cdef int sort_records(
     const Keys* keys, Record* records, Record* spare, Py_ssize_t count, Py_ssize_t depth,
     Py_ssize_t* work,
@@ -43,7 +61,7 @@ cdef int sort_records(
         for k in range(1, count):
             differing |= records[k].word ^ records[0].word
         if differing == 0 and <uint8_t>records[0].word == 8:
-            depth += 7
+            depth += shared_bytes(keys, records, count, depth)
             for k in range(count):
                 records[k].word = word_of(keys, records[k].key, depth)
             continue
@@ -91,7 +109,7 @@ def sort_keys(vocabulary, int64_t low=-1, int64_t high=-1):
     if max(low, high) >= keys.count:
         raise IndexError("there is no such key")
     # Only the pages that are written take memory.
-    cdef cnp.ndarray table = np.empty((2, keys.count + 1, 2), np.int64)
+    cdef cnp.ndarray table = np.empty((keys.count + 1, 2), np.int64)
     cdef Record* records = <Record*>cnp.PyArray_DATA(table)
     cdef Record record
     cdef Record least = Record(word_of(&keys, low, 0) if low >= 0 else 0, low)
@@ -101,8 +119,11 @@ def sort_keys(vocabulary, int64_t low=-1, int64_t high=-1):
         for k in range(keys.count):
             records[count] = record = Record(word_of(&keys, k, 0), k)
             count += precedes(&keys, record, limit, 0) & (not precedes(&keys, record, least, 0))
-        sort_records(&keys, records, records + keys.count + 1, count, 0, &work)
-    return table[0, :count]
+    cdef cnp.ndarray spare = np.empty((count, 2), np.int64)
+    cdef Record* spare_records = <Record*>cnp.PyArray_DATA(spare)
+    with nogil:
+        sort_records(&keys, records, spare_records, count, 0, &work)
+    return table[:count]
 
 
 def take_keys(vocabulary, cnp.ndarray numbers):

@@ -34,7 +34,7 @@ cdef int tokenise(Scan scan, Cells cells, Py_ssize_t k) except -1 nogil:
     if not fold(scan, cells.key(k), span.size, span.form & 7, scan.field.lowercase):
         fold_by_python(scan, cells.key(k), span.size, span.form & 7)
     if scan.field.analyzer == CHAR:
-        return emit_characters(scan, 1, squeeze_spaces(scan.text.data, scan.text.size - 1))
+        return emit_characters(scan, 1, squeeze_spaces(scan))
     return split_words(scan)
 
 
@@ -129,11 +129,13 @@ cdef int fold_by_python(
         return fold(scan, data, size, form, False)
 
 
-cdef Py_ssize_t squeeze_spaces(uint8_t* text, Py_ssize_t size) noexcept nogil:
-    """Make one space of each run of two or more white characters in text[1:size]; give the end."""
-    cdef Py_ssize_t k = 1, end = 1, run = 0
+cdef Py_ssize_t squeeze_spaces(Scan scan) except -1 nogil:
+    """Make one space of each run of two or more white characters, and return the text's end."""
+    cdef uint8_t* text = scan.text.data
+    cdef Py_ssize_t k = 1, end = 1, run = 0, size = scan.text.size - 1
     cdef uint32_t point
     while k < size:
+        spend(&scan.work, k % 8 == 0)
         point = next_utf8(text, &k, size)
         if not is_space(point):
             run = 0
@@ -190,6 +192,7 @@ cdef int split_words(Scan scan) except -1 nogil:
             count += 1
             changes &= changes - 1
         block += 64
+        spend(&scan.work, 4)
         if count > 2 * BATCH - 64 or (count and block >= scan.text.size):
             emit_words(scan, &window, edges, count // 2)
             edges[0], count = edges[count - 1], count % 2

@@ -39,6 +39,8 @@ Result = TypeVar("Result")
 Parts = Sequence[tuple[Key, Part]]
 # Cells that a thread must have to repay waking it.
 THREAD_CELLS = 10_000
+# Numbers that take as long to copy and check as one level takes to find.
+NUMBERS_A_CELL = 8
 NUMBER, CATEGORY = Number(), Category()
 
 
@@ -154,17 +156,21 @@ class Batch:
     def _matrix(self, parts: Parts, keyed: Mapping[Key, list[Block]], width: int) -> Matrix:
         if not any(isinstance(part, Field) for _, part in parts):
             return self.numeric([key for key, part in parts if part is not None])
-        blocks, valued = [], False
-        for key, part in parts:
-            if isinstance(part, int):
-                blocks.append(number_block(self.table.numbers(key), key, part))  # type: ignore[arg-type]
-            elif isinstance(part, MeanField):
-                blocks += part.encode(self.table.numbers(part.members[0]))
-            elif part is not None:
-                blocks += keyed[key]
-            valued |= part is not None and not isinstance(part, CategoryField)
+        numbers = [(key, part) for key, part in parts if isinstance(part, int | MeanField)]
+        found = _each(
+            self._number_blocks, numbers, self._threads_for(len(numbers) // NUMBERS_A_CELL)
+        )
+        every = {**keyed, **{key: blocks for (key, _), blocks in zip(numbers, found, strict=True)}}
+        blocks = [block for key, _ in parts for block in every.get(key, ())]
+        valued = bool(numbers) or any(isinstance(part, TextField) for _, part in parts)
         return sparse_matrix(
             *self._spread(tuple(blocks), valued), width, self.backend, self.threads
+        )
+
+    def _number_blocks(self, number: tuple[Any, int | MeanField]) -> list[Block]:
+        (name, part), numbers = number, self.table.numbers(number[0])
+        return (
+            [number_block(numbers, name, part)] if isinstance(part, int) else part.encode(numbers)
         )
 
     def _spread(self, blocks: tuple[Block, ...], valued: bool) -> tuple[Any, Any, Any]:

@@ -151,7 +151,4 @@ class CategoryField(KeyedField):
 
 def _shown(key: bytes) -> str:
     values = Vocabulary.of_key(key).values()
-    return ", ".join(
-        shown(label(it, 0))[1:].removesuffix("'") if isinstance(it, bytes) else shown(it)
-        for it in values
-    )
+    return ", ".join(shown(label(it, 0))[1:-1] if type(it) is bytes else shown(it) for it in values)

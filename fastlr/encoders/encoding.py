@@ -169,17 +169,15 @@ class Encoding:
         if self.is_lone:
             is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "biuf"
             return not (is_numbers or hasattr(x, "items") or hasattr(x, "nnz"))
-        keys = x.keys() if hasattr(x, "keys") else None
-        if keys is None or not len(keys):
-            return keys is not None and (self.layout.is_open or self.has_categories)
+        if type(x) is not dict and (hasattr(x, "nnz") or not hasattr(x, "keys")):
+            return False
+        if not len(keys := x.keys()):
+            return self.layout.is_open or self.has_categories
         if isinstance(next(iter(keys)), str):
             return True
-        names = {*map(as_name, keys)}
         if self.is_named:
-            return any(it in self.layout.parts or isinstance(it, str) for it in names) and not (
-                hasattr(x, "nnz")
-            )
-        return self.layout.is_open or names >= {*self.needed}
+            return any(isinstance(key, str) for key in keys)
+        return self.layout.is_open or {*map(as_name, keys)} >= {*self.needed}
 
     def row(self, cells: Any) -> dict[int, float]:
         """One raw row as {matrix column: value}."""

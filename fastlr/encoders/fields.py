@@ -152,7 +152,7 @@ class KeyedField(Field):
         def scan(rows: tuple[int, int]) -> Found:
             own = Dictionary()
             block = Scan(self, own=own).block(members, *rows)
-            return block, Vocabulary(*own.contents()[:2])
+            return block, Vocabulary(*own.contents(last_use=True)[:2])
 
         return run_parts(scan, self._ranges(members, threads, True))
 
@@ -217,19 +217,20 @@ class Tally:
     """The sorted keys of all threads, which a field may count, choose from and reorder."""
 
     def __init__(self, found: Sequence[Found], threads: int, *extra: Vocabulary) -> None:
-        self.found = found
+        self._blocks = [block for block, _ in found]
         self.keys, self.places = merged([*(keys for _, keys in found), *extra], threads)
 
     def counts(self, totals: bool = False) -> IntArray:
         """A row of the rows that have each key; with `totals`, a second of its occurrences."""
 
-        def count(found: Found) -> IntArray:
-            counts = np.zeros((1 + totals, len(found[1])), dtype=np.int64)
-            found[0].tally(*counts)
+        def count(k: int) -> IntArray:
+            counts = np.zeros((1 + totals, len(self.places[k])), dtype=np.int64)
+            self._blocks[k].tally(*counts)
             return counts
 
         sums = np.zeros((1 + totals, len(self.keys)), dtype=np.int64)
-        for places, counts in zip(self.places, run_parts(count, self.found), strict=False):
+        parts = run_parts(count, range(len(self._blocks)))
+        for places, counts in zip(self.places, parts, strict=False):
             for total, part in zip(sums, counts, strict=True):
                 np.add.at(total, places, part)
         return sums
@@ -238,11 +239,11 @@ class Tally:
         """The rows, with each key given its place in `keys`, or that element of `columns`."""
 
         def renumber(k: int) -> Block:
-            block, places = self.found[k][0], self.places[k]
+            block, places = self._blocks[k], self.places[k]
             block.renumber(places if columns is None else columns[places])
             return block
 
-        return run_parts(renumber, range(len(self.found)))
+        return run_parts(renumber, range(len(self._blocks)))
 
     def columns_of(self, chosen: IntArray, others: int = -1) -> Columns:
         """For each key, its place in `chosen`, or else `others`."""

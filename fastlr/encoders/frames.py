@@ -46,7 +46,7 @@ class PandasTable(Table):
         return self.frame.iloc[:, self.places[name]].array
 
     def objects(self, name: Name) -> Sequence[Any]:
-        return self._values(name).tolist()
+        return _objects(self._values(name))
 
     def holds_numbers(self, name: Name) -> bool:
         dtype = self.dtypes[self.places[name]]
@@ -59,7 +59,9 @@ class PandasTable(Table):
 
     def listed(self, name: Name) -> Sequence[Any] | None:
         dtype = self.dtypes[self.places[name]]
-        return dtype.categories.tolist() if isinstance(dtype, self.pandas.CategoricalDtype) else None
+        return (
+            _objects(dtype.categories) if isinstance(dtype, self.pandas.CategoricalDtype) else None
+        )
 
     def numbers(self, name: Name) -> FloatArray:
         if (values := self._values(name)).dtype.kind not in "biuf":
@@ -90,10 +92,15 @@ class PandasTable(Table):
         elif isinstance(values, self.pandas.Categorical) or values.dtype.kind in "mM":
             # Each distinct value is made an object, and converted, only once.
             codes, distinct = values.factorize()
-            objects = np.fromiter([*distinct.tolist(), None], object, len(distinct) + 1)
+            objects = np.fromiter([*_objects(distinct), None], object, len(distinct) + 1)
             cells.add_objects(objects[codes].tolist())
         else:
-            cells.add_objects(np.asarray(values, dtype=object).tolist())
+            cells.add_objects(_objects(values))
+
+
+def _objects(values: Any) -> list[Any]:
+    """pandas' own `tolist` loops in Python over strings that Arrow holds."""
+    return np.asarray(values, dtype=object).tolist()
 
 
 class ArrowTable(Table):

@@ -6,10 +6,11 @@ import numpy as np
 
 from fastlr._encoding import Cells
 from fastlr.encoders import levels
-from fastlr.encoders.levels import Name, place, remedy, shown
+from fastlr.encoders.levels import NUMBER_KIND, STRING_KIND, Name, place, remedy, shown
 from fastlr.encoders.vocabulary import Vocabulary
 
 NUMERAL = rb"[ \t]*+[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+[ \t]*+"
+RARE_KINDS = levels.VALUE_KINDS & ~(STRING_KIND | NUMBER_KIND)
 # Levels that are looked at before all are.
 SAMPLE = 100
 # Fewer numerals than this, or than this many for each other level, are as likely codes or ranges.
@@ -23,14 +24,14 @@ SENTENCE_WORDS, PHRASE_WORDS = 8, 3
 def require_category(name: Name, cells: Cells, keys: Vocabulary) -> None:
     """Raise if these levels are numbers that were read as text, or are free text."""
     otherwise = f"If its values are categories, pass {remedy(name, 'Category()')}"
-    if cells.has_lists or cells.kinds & levels.VALUE_KINDS & ~3:
-        row = cells.first_list if cells.has_lists else cells.first_of(levels.VALUE_KINDS & ~3)[0]
+    if cells.has_lists or cells.kinds & RARE_KINDS:
+        row = cells.first_list if cells.has_lists else cells.first_of(RARE_KINDS)[0]
         raise TypeError(
             f"{place(name)} has neither a number nor a string in row {row}; convert it. {otherwise}"
         )
-    if cells.kinds & levels.NUMBER_KIND:
-        row, key = cells.first_of(levels.STRING_KIND)
-        raise _stray(name, key, row, otherwise)
+    if cells.kinds & NUMBER_KIND:
+        row, key = cells.first_of(STRING_KIND)
+        raise _stray(name, key, row, otherwise, f" (as in row {cells.first_of(NUMBER_KIND)[0]})")
     count = len(keys) - bool(cells.kinds & levels.MISSING_KIND)
     if count <= NUMERALS:
         return
@@ -65,9 +66,10 @@ def _first_word(keys: Vocabulary) -> bytes | None:
     return rest.partition(levels.SEPARATOR)[0] if rest else None
 
 
-def _stray(name: Name, key: bytes, row: int, otherwise: str) -> ValueError:
+def _stray(name: Name, key: bytes, row: int, otherwise: str, where: str = "") -> ValueError:
     return ValueError(
-        f"{place(name)} holds numbers, but has the text {shown(key.decode(errors='replace'))} in "
-        f"row {row}; correct that cell, or make it missing and pass "
+        f"{place(name)} holds numbers{where}, but has the text "
+        f"{shown(key.decode(errors='replace'))} in row {row}; correct that cell, or make it "
+        "missing and pass "
         f"{remedy(name, 'Number(missing=' + repr('mean') + ')')}. {otherwise}"
     )

@@ -1,6 +1,7 @@
 """Raw X as named columns. Dicts and lists need only NumPy; frames.py reads data frames."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -43,8 +44,9 @@ class Table:
     def numbers(self, name: Name) -> FloatArray:
         """A private copy of the column, with NaN for a missing cell."""
         cells = self.objects(name)
-        if set(map(type, cells)) <= {float, bool, np.float64, np.float32, np.int64}:
-            return np.array(cells, dtype=np.float64)
+        if set(map(type, cells)) <= {float, int, bool, np.float64, np.float32, np.int64}:
+            with suppress(OverflowError):
+                return np.array(cells, dtype=np.float64)
         return np.array([as_number(cell, name, row) for row, cell in enumerate(cells)], np.float64)
 
     def array(self, names: list[Name]) -> Any:

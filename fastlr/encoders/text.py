@@ -48,6 +48,7 @@ class TextField(KeyedField):
                 self._weigh(frequencies)
             return blocks
         tally = Tally(found, threads)
+        del found  # Each thread's own keys are as large as the vocabulary.
         if not (len(tally.keys) or self.grows):
             raise ValueError(
                 f"{place(self.key)} gives an empty vocabulary: it has only stop words, or no word "

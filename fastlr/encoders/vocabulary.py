@@ -97,9 +97,10 @@ def merged(parts: Sequence[Vocabulary], threads: int) -> tuple[Vocabulary, list[
         order = _encoding.sort_keys(keys.take(sample))[:, 1]
         splitters = sample[order[SAMPLED_KEYS::SAMPLED_KEYS]].tolist()
 
-    def sort(limits: tuple[int, int]) -> tuple[IntArray, IntArray, Vocabulary]:
+    def sort(limits: tuple[int, int]) -> tuple[IntArray, Columns, Vocabulary]:
         is_new, order = _encoding.sort_keys(keys, *limits).T
-        return order, is_new.cumsum(), keys.take(order[is_new > 0])
+        is_new, order = is_new > 0, order.copy()
+        return order, is_new.cumsum(dtype=np.int32), keys.take(order[is_new])
 
     ranges = run_parts(sort, list(pairwise([-1, *splitters, -1])))
     firsts = np.cumsum([0, *(len(distinct) for _, _, distinct in ranges)])
@@ -107,7 +108,7 @@ def merged(parts: Sequence[Vocabulary], threads: int) -> tuple[Vocabulary, list[
 
     def number(k: int) -> None:
         order, ranks, _ = ranges[k]
-        places[order] = ranks + (firsts[k] - 1)
+        places[order] = ranks + int(firsts[k] - 1)
 
     run_parts(number, range(len(ranges)))
     vocabulary = Vocabulary.joined([distinct for _, _, distinct in ranges])

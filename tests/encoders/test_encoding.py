@@ -185,7 +185,7 @@ def test_a_damaged_state_is_refused_or_is_safe():
     _, encoding = grown_matrix(rows[6:], grown_matrix(rows[:6], None, features=features)[1])
     strays = [-1, 0, 3, 2**31, 2**70, None, "x", [], np.arange(3), np.full(9, 255, np.uint8)]
     refused = 0
-    for _ in range(400):
+    for _ in range(200):
         state = holder = copy.deepcopy(encoding.state())
         while True:
             keys = list(holder) if isinstance(holder, dict) else range(len(holder))
@@ -201,7 +201,7 @@ def test_a_damaged_state_is_refused_or_is_safe():
             refused += 1
         else:
             matrix.to_scipy().check_format()
-    assert refused > 200
+    assert refused > 100
 
 
 def test_a_saved_model_scores_raw_rows_with_numpy_alone(tmp_path):

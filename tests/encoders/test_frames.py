@@ -141,6 +141,12 @@ def test_a_sparse_frame_stays_sparse(dtype):
     assert matrix.entries == 50
 
 
+def test_pandas_is_read_by_its_public_names_if_its_quick_one_goes(monkeypatch):
+    monkeypatch.delattr(pd.DataFrame, "_get_column_array", raising=False)
+    for kind in ("pandas", "objects", "nullable"):
+        np.testing.assert_array_equal(dense(training_matrix(LIBRARIES[kind](PEOPLE))[0]), ENCODED)
+
+
 def test_a_proxy_for_a_frame_keeps_its_names():
     X = pytest.importorskip("formulaic").model_matrix("age + town", pd.DataFrame(PEOPLE))
     assert training_matrix(X)[1].names == ["Intercept", "age", "town[T.b]", "town[T.c]"]

@@ -125,6 +125,12 @@ def test_threads_change_nothing():
         assert_same(encoder.transform(texts), expected)
 
 
+def test_terms_with_long_shared_beginnings_are_sorted():
+    rng = np.random.default_rng(0)
+    terms = ["a" * size + "".join(rng.choice([*"ab"], 3)) for size in rng.integers(60, 200, 500)]
+    assert Encoder(Text()).fit(terms).get_feature_names_out().tolist() == sorted({*terms})
+
+
 def test_a_long_text_is_counted_in_pieces():
     text = "aa bb " * 300_000 + "c" * 1_000_000 + " " + "c" * 1_000_001
     matrix = Encoder(Text(use_idf=False, norm=None)).fit_transform([text, text])
