@@ -128,7 +128,7 @@ cdef class Block:
         cdef uint32_t* codes = <uint32_t*>self.codes.data
         cdef uint64_t* entries = <uint64_t*>self.entries.data
         cdef int64_t* bounds = <int64_t*>self.bounds.data
-        cdef Py_ssize_t row, k, end = 0, work = 0
+        cdef Py_ssize_t row, k, begin, end = 0, work = 0
         cdef int32_t column
         cdef Buffer spare = Buffer(NULL, 0, 0)
         try:
@@ -143,7 +143,8 @@ cdef class Block:
                         entries[end] = entry_of(column, <uint32_t>entries[k])
                         end += column >= 0
                         k += 1
-                    end = bounds[row] + merge_entries(entries + bounds[row], end - bounds[row], &spare)
+                    begin = bounds[row]
+                    end = begin + merge_entries(entries + begin, end - begin, &spare)
                     bounds[row + 1] = end
                 self.entries.size = 8 * end
         finally:

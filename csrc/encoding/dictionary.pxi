@@ -182,8 +182,8 @@ cdef class Dictionary:
         cdef int shift = 64 - self.bits
         cdef Py_ssize_t k, count = batch.count
         for k in range(count):
-            place = hash_key(data + batch.offset[k], batch.size[k], SECRET_SEEDS, &sought[k]) >> shift
-            homes[k] = place
+            place = hash_key(data + batch.offset[k], batch.size[k], SECRET_SEEDS, &sought[k])
+            homes[k] = place = place >> shift
             prefetch(slots + place)
         for k in range(count):
             place = homes[k]

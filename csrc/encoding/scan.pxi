@@ -123,7 +123,7 @@ cdef class Scan:
 
     @cython.final
     cdef int resolve(self, bint row_each) except -1 nogil:
-        """Give the batch's keys their columns, or -1. They are all from `row`, or one from each on."""
+        """Give the batch's keys their columns, or -1. They are of `row`, or of a row each."""
         cdef Batch* batch = &self.batch
         cdef Py_ssize_t k
         cdef int32_t reference = self.field.reference, fallback = self.field.fallback
@@ -205,7 +205,9 @@ cdef class Scan:
         return count
 
 
-cdef inline Py_ssize_t join(Buffer* text, Py_ssize_t end, Cells cells, Py_ssize_t k) except -1 nogil:
+cdef inline Py_ssize_t join(
+    Buffer* text, Py_ssize_t end, Cells cells, Py_ssize_t k
+) except -1 nogil:
     """Write a separator and a key at `end`, and return the new end."""
     cdef Span span = (<Span*>cells.spans.data)[k]
     if end + span.size + 1 + PADDING > text.capacity:

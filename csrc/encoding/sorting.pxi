@@ -140,9 +140,11 @@ def take_keys(vocabulary, cnp.ndarray numbers):
             ends[k] = ends[k - 1] + keys.bounds[chosen[k] + 1] - keys.bounds[chosen[k]]
     cdef cnp.ndarray data = np.empty(ends[count - 1] + PADDING, np.uint8)
     cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(data)
+    cdef const uint8_t* key
     with nogil:
         for k in range(count):
-            copy_key(target + ends[k - 1], keys.data + keys.bounds[chosen[k]], ends[k] - ends[k - 1])
+            key = keys.data + keys.bounds[chosen[k]]
+            copy_key(target + ends[k - 1], key, ends[k] - ends[k - 1])
     memset(target + ends[count - 1], 0, PADDING)
     return data, bounds
 

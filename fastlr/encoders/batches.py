@@ -62,7 +62,7 @@ class Batch:
         require_known(described, table.places)
         plan = {
             key: described[key] if key in described else self._default(key)
-            for key in {**table.places, **described}
+            for key in dict.fromkeys([*table.places, *described])
         }
         parts = [(key, layout.new_part(key, description)) for key, description in plan.items()]
 

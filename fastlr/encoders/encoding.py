@@ -176,7 +176,7 @@ class Encoding:
         if isinstance(next(iter(keys)), str):
             return True
         if self.is_named:
-            return any(isinstance(key, str) for key in keys)
+            return any(isinstance(as_name(key), str) for key in keys)
         return self.layout.is_open or {*map(as_name, keys)} >= {*self.needed}
 
     def row(self, cells: Any) -> dict[int, float]:

@@ -40,8 +40,8 @@ def require_category(name: Name, cells: Cells, keys: Vocabulary) -> None:
     numerals = [it for it in sample if re.fullmatch(NUMERAL, it.encode(errors="replace"))]
     is_distinct = count >= FEW_LEVELS and 2 * count > cells.rows
     if len(numerals) >= NUMERALS * (len(sample) - len(numerals)):
-        if (key := _first_word(keys)) is not None:
-            raise _stray(name, key, cells.first_row(key), otherwise)
+        if (word := _first_word(keys)) is not None:
+            raise _stray(name, word, cells.first_row(word), otherwise)
         if is_distinct and any("." in it for it in numerals):
             raise ValueError(
                 f"{place(name)} holds numbers as text, such as {shown(numerals[-1])}, and would "

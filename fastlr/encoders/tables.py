@@ -113,7 +113,7 @@ class Column(Table):
 
 
 def add_array(cells: Cells, numbers: Any) -> None:
-    add_numbers(cells, np.require(numbers, f"{numbers.dtype.kind}8", "CA"))
+    add_numbers(cells, np.require(numbers, f"{numbers.dtype.kind}8", ["C", "A"]))
 
 
 def named_places(names: Sequence[Any]) -> dict[Name, int]:
