@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -13,12 +13,12 @@ from fastlr import _single, model_file
 from fastlr.atomic import PathLike
 from fastlr.cluster.arrays import as_target, map_rows
 from fastlr.data.dense import DenseMatrix
-from fastlr.data.inputs import as_matrix, as_numbers, contiguous, is_lazy, is_sparse
+from fastlr.data.inputs import contiguous, is_lazy, is_sparse
 from fastlr.data.matrix import FloatArray, Matrix, outputs_of
 from fastlr.data.products import direct_product
+from fastlr.data.scores import aligned, defined, huber_probabilities, logit_probabilities, shifted
 from fastlr.encoders.encoding import Encoding
 from fastlr.encoders.features import encoded_matrix, encoded_row
-from fastlr.kernels import links
 from fastlr.model_file import State
 
 LINKS = ("logit", "modified_huber", None)
@@ -38,12 +38,10 @@ class Model:
         The intercepts.
     classes_ : ndarray or None
         The sorted labels of a classifier; None for a regression.
-    probabilistic : bool
-        Whether `predict_proba` has a meaning.
     backend, n_jobs
         How matrices are scored; see the estimators' parameters of these names.
     encoding : Encoding or None
-        How a data frame's columns map to the features, if the model was fitted on one.
+        How raw columns or texts map to the features, if the model was fitted on such.
     link : str or None
         How scores become probabilities: "logit" is the sigmoid or softmax, "modified_huber" is as
         under that loss, and None gives none. "multilabel", "multilabel_modified_huber" and
@@ -53,15 +51,16 @@ class Model:
     weights: FloatArray
     offsets: FloatArray
     classes_: NDArray[Any] | None = None
-    probabilistic: bool = False
+    _: KW_ONLY
+    link: str | None = None
+    encoding: Encoding | None = None
     backend: str | None = None
     n_jobs: int | None = None
-    encoding: Encoding | None = None
-    link: str | None = field(default=None, kw_only=True)
 
-    def __post_init__(self) -> None:
-        link = self.link or ("logit" if self.probabilistic else None)
-        vars(self).update(link=link, probabilistic=link not in (None, "multilabel_hinge"))
+    @property
+    def probabilistic(self) -> bool:
+        """Whether `predict_proba` has a meaning."""
+        return self.link not in (None, "multilabel_hinge")
 
     @property
     def multilabel(self) -> bool:
@@ -132,7 +131,7 @@ class Model:
     def predict_log_proba(self, X: Any, offset: Any = None) -> FloatArray:
         """The logarithm of `predict_proba`, accurate in the tails."""
         self._require_probabilities()
-        return self._scored(Model._log_probabilities, X, offset)
+        return self._scored(partial(Model._probabilities, log=True), X, offset)
 
     def predict_one(self, x: Any, offset: Any = None) -> Any:
         """`predict` for one row, at a cost that follows the row and not the model.
@@ -223,12 +222,12 @@ class Model:
     def _scored(self, finish: Callable[[Any, FloatArray], Any], X: Any, offset: Any) -> Any:
         """`finish` applied to X's scores. For a Dask array, all of it is put off."""
         if not is_lazy(X):
-            return finish(self, _shifted(self._scores(X), offset))
+            return finish(self, shifted(self._scores(X), offset))
         # The model is copied, because training may go on before Dask gets to the rows.
         model = replace(deepcopy(self), n_jobs=self.n_jobs or 1)
         scores = map_rows(model._scores, X)
         if offset is not None:
-            scores = scores + _aligned(as_target(offset), scores.shape)
+            scores = scores + aligned(as_target(offset), scores.shape)
         return map_rows(partial(finish, model), scores)
 
     def _matrix(self, X: Any) -> Matrix:
@@ -251,11 +250,11 @@ class Model:
 
     def _row_scores(self, x: Any, offset: Any) -> FloatArray:
         scores = _single.scores(x, self.weights, self.offsets)[None]
-        return scores if offset is None else _shifted(scores, np.reshape(offset, (1, -1)))
+        return scores if offset is None else shifted(scores, np.reshape(offset, (1, -1)))
 
     def _decisions(self, scores: FloatArray) -> FloatArray:
         is_vector = self.weights.ndim == 1 or (self._classes_compete and scores.shape[1] == 1)
-        return _defined(scores)[:, 0] if is_vector else _defined(scores)
+        return defined(scores)[:, 0] if is_vector else defined(scores)
 
     def _predictions(self, scores: FloatArray) -> NDArray[Any]:
         scores = self._decisions(scores)
@@ -265,33 +264,11 @@ class Model:
             return (scores > 0).astype(np.int64)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
-    def _probabilities(self, scores: FloatArray) -> FloatArray:
+    def _probabilities(self, scores: FloatArray, log: bool = False) -> FloatArray:
         if self.link in ("logit", "multilabel"):
-            return self._linked(scores, links.probabilities)
-        shares = (1 + _defined(scores).clip(-1, 1)) / 2
-        if self.multilabel:
-            return shares
-        if shares.shape[1] == 1:
-            return np.hstack([1 - shares, shares])
-        shares[~shares.any(axis=1)] = 1
-        return shares / shares.sum(axis=1, keepdims=True)
-
-    def _log_probabilities(self, scores: FloatArray) -> FloatArray:
-        if self.link in ("logit", "multilabel"):
-            return self._linked(scores, links.log_probabilities)
-        with np.errstate(divide="ignore"):
-            return np.log(self._probabilities(scores))
-
-    def _linked(self, scores: FloatArray, link: Callable[..., None]) -> FloatArray:
-        """Each label of several is a problem of two classes."""
-        problems = _defined(scores) if self._classes_compete else _defined(scores).reshape(-1, 1)
-        matrix = as_matrix(problems := contiguous(problems), self.backend, self.n_jobs)
-        rows, outputs = problems.shape
-        result, run = np.empty((rows, max(outputs, 2))), matrix.backend(link)
-        matrix.each_row_range(
-            lambda first, last: run(first, last, problems, outputs, result), outputs
-        )
-        return result if self._classes_compete else result[:, 1].reshape(scores.shape).copy()
+            run = self.backend, self.n_jobs
+            return logit_probabilities(defined(scores), self.multilabel, log, *run)
+        return huber_probabilities(defined(scores), self.multilabel, log)
 
     def state(self) -> State:
         """The model as arrays and plain values, for its file or its pickle."""
@@ -321,41 +298,6 @@ class Model:
     def __setstate__(self, state: State) -> None:
         model_file.require_version(state.get("version"), "this pickle")
         vars(self).update(vars(self.from_state(state["model"])), **state["settings"])
-
-
-def _shifted(scores: FloatArray, offset: Any) -> FloatArray:
-    if offset is None:
-        return scores
-    offset = _aligned(as_numbers(offset, "offset"), scores.shape)
-    if not (finite := np.isfinite(offset)).all():
-        row, column = np.argwhere(~finite)[0]
-        raise ValueError(f"offset is {offset[row, column]} in row {row}; it must be finite")
-    with np.errstate(over="ignore"):
-        return np.add(scores, offset, out=scores)
-
-
-def _aligned(offset: Any, shape: tuple[int, ...]) -> Any:
-    """The offset as a matrix that can be added to scores of this shape. Dask's may not know it."""
-    if offset.ndim == 0:
-        return offset.reshape(1, 1)
-    differs = abs(offset.shape[0] - shape[0]) > 0
-    if differs or offset.shape[1:] not in ((), (1,), shape[1:]):
-        each = f", or one for each of their {shape[1]} scores" * (shape[1] > 1)
-        raise ValueError(
-            f"offset has shape {offset.shape}; it needs a number for each of X's {shape[0]} "
-            f"rows{each}"
-        )
-    return offset if offset.ndim == 2 else offset[:, None]
-
-
-def _defined(scores: FloatArray) -> FloatArray:
-    """A lone score may be infinite. Among several, that leaves their differences unknown."""
-    if (lost := np.isnan(scores) if scores.shape[1] == 1 else ~np.isfinite(scores)).any():
-        raise ValueError(
-            f"the score of row {np.argwhere(lost)[0, 0]} overflows: its values are too large for "
-            "this model, or coef_ is not finite"
-        )
-    return scores
 
 
 def estimator_state(
