@@ -113,7 +113,7 @@ def test_a_row_may_name_its_cells():
     assert model.predict_one({"job": "unseen", "age": 4}) == 4.0
     with pytest.raises(ValueError, match="missing the column 'age'"):
         model.predict_one({"job": "b"})
-    with pytest.raises(ValueError, match="'age' is None"):
+    with pytest.raises(ValueError, match="NaN in row 0, column 'age'"):
         model.predict_one({"job": "b", "age": None})
 
 

@@ -38,8 +38,6 @@ class TrainingData(ABC):
     ----------
     labels : dict
         Each class or label so far, and how a file first spelled it.
-    changes : int
-        How many rows of this pass were of another class than the row before.
     size : int or None
         The sum of the batches' sizes, if that is known.
     features : dict or None
@@ -54,8 +52,7 @@ class TrainingData(ABC):
         self.has_classes = not options.regression
         self.multilabel = bool(getattr(options, "multilabel", False))
         self.labels: dict[Any, str] = {}
-        self.rows = self.changes = 0
-        self._last: Any = None
+        self.rows = 0
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
@@ -100,15 +97,13 @@ class TrainingData(ABC):
         self.rows += y.shape[0]
         if self.multilabel or not self.has_classes:
             return
-        starts = np.flatnonzero(np.append(True, y[1:] != y[:-1]))
-        self.changes += len(starts) - int(self._last is None or self._last == y[0])
-        self._last = y[-1]
         if y.dtype == object:
-            firsts = dict(zip(y[starts][::-1].tolist(), starts[::-1].tolist(), strict=True))
+            cells = y.tolist()
+            firsts = dict(zip(reversed(cells), range(len(y) - 1, -1, -1), strict=True))
             new = [row for label, row in firsts.items() if label not in self.labels]
         else:
-            starts = starts[~np.isin(y[starts], list(self.labels))]
-            new = starts[np.unique(y[starts], return_index=True)[1]].tolist()
+            rows = np.flatnonzero(~np.isin(y, list(self.labels)))
+            new = rows[np.unique(y[rows], return_index=True)[1]].tolist()
         for row in sorted(new):
             self.labels[y[row : row + 1].tolist()[0]] = spelling(row)
         # A stream should not go on with prices, but its classes may not have recurred yet.
@@ -122,9 +117,6 @@ class TrainingData(ABC):
             f"{self.name}: {self.rows:,} rows have {len(self.labels):,} different labels, from "
             f"{min(self.labels)!r} to {max(self.labels)!r}, too many to be classes; {QUANTITIES}"
         )
-
-    def _restart(self) -> None:
-        self.rows, self.changes, self._last = 0, 0, None
 
     def note_if_empty(self, name: str, rows: int) -> None:
         if not rows and name != self.name:

@@ -56,7 +56,7 @@ class TrainingFiles(TrainingData):
         return Batch(rows.to_scipy(self.width), rows.labels, rows.weights)
 
     def blocks(self) -> Iterator[Block]:
-        self._restart()
+        self.rows = 0
         for reader in self.readers:
             if before := self.rows:
                 reader.multilabel, reader.label_count = self.multilabel, len(self.labels)

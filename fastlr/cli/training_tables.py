@@ -173,7 +173,7 @@ class TrainingTables(TrainingData):
         return gaps
 
     def _converted(self, parts: Iterable[Part]) -> Iterator[Batch]:
-        self._restart()
+        self.rows = 0
         read = 0
 
         def converted(part: Part) -> tuple[Part, Batch, Any]:

@@ -246,12 +246,6 @@ def test_json_holds_no_bare_infinity(run):
     assert run("train apart -o model -C inf --json", quiet=False)["gap"] == "inf"
 
 
-def test_a_stream_that_is_grouped_by_class_gets_a_warning(run):
-    order = TARGETS["softmax"].argsort()
-    fastlr.dump_svmlight(X[order], TARGETS["softmax"][order], "sorted")
-    assert "shuffle" in run("train sorted --online --epochs 2 -o model", quiet=False).err
-
-
 def test_a_closed_pipe_ends_it_quietly(run):
     run("train binary -o model")
     command = [sys.executable, "-m", "fastlr", "predict", "model", "binary", "--proba"]
