@@ -31,8 +31,9 @@ BLAS_COST = 0.1
 KERNEL_OUTPUTS = 24
 # Added to a single-precision Gram matrix's diagonal, relatively, to outweigh its rounding errors.
 ROUGH_MARGIN = 1e-5
-# Rows that place the origin of a scatter near the mean, which saves a pass to find it.
-SAMPLED_ROWS = 256
+# With more targets than this, their products with each other are not worth making.
+FEW_TARGETS = 8
+NO_TARGETS, NO_SINGLES = np.empty((0, 0)), np.empty(0, dtype=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,47 +138,56 @@ class DenseMatrix(Matrix):
         return np.full(self.shape[1], scales.sum())
 
     def gram(self, scales: FloatArray) -> FloatArray:
-        if 2 * np.count_nonzero(scales) < len(scales):
-            kept = np.flatnonzero(scales)
-            return self.take_rows(kept).gram(scales[kept])
-        roots, side = np.sqrt(scales), self.shape[1] + 1
-
-        def add(first: int, last: int, total: FloatArray) -> None:
-            for rows, block in self.blocks(first, last, GRAM_ROWS):
-                scaled = np.empty((len(block), side))
-                np.multiply(block, roots[rows, None], out=scaled[:, :-1])
-                scaled[:, -1] = roots[rows]
-                total += scaled.T @ scaled
-
-        return self.accumulate(add, (side, side), blas_cost(side // 2))
+        return self._products(scales, np.zeros(self.shape[1]), NO_TARGETS, False)
 
     def rough_gram(self, scales: FloatArray) -> FloatArray:
-        """In single precision, at half the time, unless the values are beyond its range."""
-        width, copy = self.shape[1], self.backend(dense.scaled_rows)
-        kept = int(np.count_nonzero(scales))
-        room = min(kept + 1, max(GRAM_ROWS, self._block_rows()))
+        gram = self._products(scales, np.zeros(self.shape[1]), NO_TARGETS, True)
+        gram.reshape(-1)[:: len(gram) + 1] *= 1.0 + ROUGH_MARGIN
+        return gram
+
+    def scatter(
+        self, weights: FloatArray, y: FloatArray, rough: bool = False
+    ) -> tuple[FloatArray, FloatArray]:
+        sums, _ = self.statistics(weights)
+        origin = sums / (weights.sum() or 1.0)
+        return origin, self._products(weights, origin, y, rough)[:-1]
+
+    def _products(
+        self, scales: FloatArray, origin: FloatArray, y: FloatArray, rough: bool
+    ) -> FloatArray:
+        """[Z 1]' diag(scales) [Z 1 y], for Z = X - origin.
+
+        If `rough` it is in single precision, at half the time, unless that lacks the range.
+        """
+        (rows, width), targets = self.shape, y.shape[1]
+        side, kept = width + 1, int(np.count_nonzero(scales))
+        room, copy = (
+            min(kept + 1, max(GRAM_ROWS, self._block_rows())),
+            self.backend(dense.scaled_rows),
+        )
 
         def add(first: int, last: int, total: FloatArray) -> None:
-            scaled = np.empty((room, width + 1), dtype=np.float32)
-            for rows, block in self.kernel_blocks(first, last):
-                row = 0
+            scaled = np.empty((room, side + targets), dtype=np.float32 if rough else np.float64)
+            output = (True, scaled, NO_TARGETS) if rough else (False, NO_SINGLES, scaled)
+            for some, block in self.kernel_blocks(first, last):
+                row, own = 0, (width, origin, y[some], targets, scales[some], room)
                 while row < len(block):
-                    count, row = copy(
-                        block, row, len(block), self.shape[1], scales[rows], room, scaled
-                    )
+                    count, row = copy(block, row, len(block), *own, *output)
+                    part = scaled[:count, : side if targets > FEW_TARGETS else None]
                     with np.errstate(all="ignore"):
-                        total += scaled[:count].T @ scaled[:count]
+                        total[:, : part.shape[1]] += (part.T @ part)[:side]
+                        if targets > FEW_TARGETS:
+                            total[:, side:] += part.T @ scaled[:count, side:]
 
-        cost = blas_cost(width // 4) * max(kept / len(scales), 0.01)
+        share = max(kept / max(rows, 1), 0.01)
+        cost = blas_cost((width // 2 + targets) // (1 + rough)) * share
         # Every slice adds a whole matrix, so it must not be short.
-        cost = min(cost, SLICE_WORK * kept / len(scales) / GRAM_ROWS / width + BLAS_COST)
-        with np.errstate(invalid="ignore"):
-            gram = self.accumulate(add, (width + 1, width + 1), cost)
-        entries = gram.diagonal()
-        if not (entries < 1e30).all() or ((entries > 0.0) & (entries < 1e-25)).any():
-            return self.gram(scales)
-        np.fill_diagonal(gram, entries * (1.0 + ROUGH_MARGIN))
-        return gram
+        cost = min(cost, SLICE_WORK * share / GRAM_ROWS / side + BLAS_COST)
+        total = self.accumulate(add, (side, side + targets), cost)
+        sizes = total.diagonal()
+        if rough and not (total.max() < 1e30 and sizes.min(where=sizes > 0, initial=1) > 1e-25):
+            return self._products(scales, origin, y, False)
+        return total
 
     def hessian_times(self, rows: RowHessians, direction: FloatArray) -> FloatArray:
         outputs, width = rows.outputs, self.shape[1]
@@ -197,28 +207,11 @@ class DenseMatrix(Matrix):
         total = self.accumulate(add, lines.shape, 2 * blas_cost(outputs))
         return np.vstack([total[:-outputs].reshape(outputs, -1).T, total[-outputs:]]).copy("C")
 
-    def scatter(self, weights: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        sampled = np.flatnonzero(weights)
-        sampled = sampled[:: 1 + len(sampled) // SAMPLED_ROWS]
-        origin = (weights[sampled] / weights[sampled].sum()) @ self.cells(sampled)
-        width, roots = len(origin), np.sqrt(weights)[:, None]
-        weighted, others = (roots != 1).any(), roots * np.c_[np.ones(len(y)), y]
-
-        @np.errstate(over="ignore", invalid="ignore")
-        def add(first: int, last: int, total: FloatArray) -> None:
-            for rows, block in self.blocks(first, last, GRAM_ROWS):
-                moved = block - origin
-                if weighted:
-                    moved *= roots[rows]
-                total[:, :width] += moved.T @ moved
-                total[:, width:] += moved.T @ others[rows]
-
-        cost = min(blas_cost(width // 2 + others.shape[1]), SLICE_WORK / GRAM_ROWS / width)
-        return origin, self.accumulate(add, (width, width + others.shape[1]), cost)
-
-    def cells(self, rows: IntArray | slice, columns: IntArray | None = None) -> FloatArray:
-        block = self.array[rows] if columns is None else self.array[rows].take(columns, axis=1)
-        return block.astype(np.float64)
+    def cells(self, rows: IntArray | slice, columns: IntArray | slice | None = None) -> FloatArray:
+        block = self.array[rows]
+        if isinstance(columns, np.ndarray):
+            return block.take(columns, axis=1).astype(np.float64, copy=False)
+        return block[:, columns or slice(None)].astype(np.float64)
 
     def csr_blocks(self, first: int, last: int) -> Iterator[tuple[slice, Csr]]:
         width, columns = self.shape[1], np.empty(0, dtype=np.int32)

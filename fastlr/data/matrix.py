@@ -94,11 +94,16 @@ class Matrix(ABC):
         """[X 1]' D [X 1] direction."""
 
     @abstractmethod
-    def scatter(self, weights: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """An origin, and Z' diag(weights) [Z 1 y] for Z = X - origin. It keeps X sparse."""
+    def scatter(
+        self, weights: FloatArray, y: FloatArray, rough: bool = False
+    ) -> tuple[FloatArray, FloatArray]:
+        """An origin, and Z' diag(weights) [Z 1 y] for Z = X - origin. It keeps X sparse.
+
+        If `rough`, it may be in single precision.
+        """
 
     @abstractmethod
-    def cells(self, rows: IntArray | slice, columns: IntArray | None = None) -> FloatArray:
+    def cells(self, rows: IntArray | slice, columns: IntArray | slice | None = None) -> FloatArray:
         """These rows of these sorted columns, or of all, as a new array."""
 
     @abstractmethod

@@ -147,11 +147,13 @@ class SparseMatrix(Matrix):
             2 * block_cost(rows.outputs),
         )
 
-    def scatter(self, weights: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def scatter(
+        self, weights: FloatArray, y: FloatArray, rough: bool = False
+    ) -> tuple[FloatArray, FloatArray]:
         products = self.gram(weights)[:-1], self.transposed_times(weights[:, None] * y)
         return np.zeros(self.shape[1]), np.hstack(products)
 
-    def cells(self, rows: IntArray | slice, columns: IntArray | None = None) -> FloatArray:
+    def cells(self, rows: IntArray | slice, columns: IntArray | slice | None = None) -> FloatArray:
         if isinstance(rows, slice):
             first, last, _ = rows.indices(self.shape[0])
             starts = self.starts[first : last + 1]
@@ -160,7 +162,7 @@ class SparseMatrix(Matrix):
             part = type(self)((last - first, self.shape[1]), self.backend, self.threads, *stored)
         else:
             part = self.take_rows(rows)
-        part = part if columns is None else part.take_columns(columns)
+        part = part if columns is None else part.take_columns(np.arange(self.shape[1])[columns])
         block = np.zeros(part.shape)
         numbers = np.arange(len(block)).repeat(np.diff(part.starts))
         block[numbers, part.columns] = 1.0 if part.values.dtype == bool else part.values

@@ -116,19 +116,25 @@ class Compensated:
         return type(self)(total, self.low + other.low + lost)
 
 
-def scatter(shard: Shard, products: bool) -> Scatter:
+def scatter(shard: Shard, products: bool, rough: bool = False) -> Scatter:
     """The means and squares of [X y], and the products with X's columns if asked."""
+    if products and "scatter" in shard.cache:
+        return shard.cache["scatter"]
     X, weights, width = shard.X, shard.weights, shard.shape[1]
     weight, origin = weights.sum(), np.zeros(width)
     level = weights @ shard.y / (weight or 1.0)
     y = shard.y - level
     if products:
-        origin, table = X.scatter(weights, y)
-        sums, squares, table = table[:, width], table.diagonal(), np.delete(table, width, 1)
+        origin, table = X.scatter(weights, y, rough)
+        sums, squares = table[:, width], table.diagonal()
+        table = np.concatenate([table[:, :width], table[:, width + 1 :]], axis=1)
     else:
         (sums, squares), table = X.moments(weights), np.empty((0, width + len(level)))
-    sums, squares = np.append(sums, weights @ y), np.append(squares, weights @ (y * y))
-    return Scatter.centred(weight, np.append(origin, level), sums, squares, table)
+    pairs = (origin, level), (sums, weights @ y), (squares, np.einsum("i,ik,ik->k", weights, y, y))
+    result = Scatter.centred(weight, *map(np.concatenate, pairs), table)
+    if products and not rough:
+        shard.cache["scatter"] = result
+    return result
 
 
 def triangle(shard: Shard, origin: FloatArray | None, columns: IntArray | None = None) -> Triangle:
@@ -155,8 +161,15 @@ def normal_times(shard: Shard, directions: FloatArray) -> FloatArray:
     return np.vstack([shard.X.transposed_times(scales), scales.sum(axis=0)])
 
 
-def residual_sums(shard: Shard, target: int, parameters: FloatArray) -> Compensated:
-    """[X 1 r]' diag(weights) r in twice the precision, for one target's residuals r."""
+def residual_sums(shard: Shard, target: int, parameters: FloatArray, plain: bool) -> Compensated:
+    """[X 1 r]' diag(weights) r for one target's residuals r: in twice the precision, or `plain`."""
+    if plain:
+        residuals = shard.y[:, target] - shard.X.times(parameters[:-1], parameters[-1])
+        scales = shard.weights * residuals
+        total = np.concatenate(
+            [shard.X.transposed_times(scales), [scales.sum(), scales @ residuals]]
+        )
+        return Compensated(total, np.zeros(len(total)))
     add, y = shard.backend(compensated.residual_sums), np.ascontiguousarray(shard.y[:, target])
 
     def sums(first: int, last: int) -> Compensated:

@@ -95,21 +95,33 @@ def scaled_rows(
     first: int,
     rows: int,
     width: int,
+    origin: Reals,
+    y: Reals,
+    targets: int,
     scales: Reals,
     room: int,
-    scaled: Float32Vector,
+    single: bool,
+    singles: Float32Vector,
+    doubles: Vector,
 ) -> tuple[int, int]:
-    """Copy up to `room` rows of [block 1] that have a scale, times its root.
+    """Copy up to `room` rows of [block - origin, 1, y] that have a scale, times its root.
 
-    Returns how many, and the row to go on from.
+    They go to `singles` if `single`, else to `doubles`. Returns how many, and the row to go on from.
     """
     count, row = index(0), first
     while row < rows and count < room:
         if scales[row] != 0.0:
-            root, place = sqrt(scales[row]), count * (width + 1)
-            for j in range(width):
-                scaled[place + j] = root * value_at(block, row * width + j)
-            scaled[place + width] = root
+            root, place = sqrt(scales[row]), count * (width + 1 + targets)
+            if single:
+                for j in range(width):
+                    singles[place + j] = root * (value_at(block, row * width + j) - origin[j])
+                for j in range(targets + 1):
+                    singles[place + width + j] = root * (y[row * targets + j - 1] if j else 1.0)
+            else:
+                for j in range(width):
+                    doubles[place + j] = root * (value_at(block, row * width + j) - origin[j])
+                for j in range(targets + 1):
+                    doubles[place + width + j] = root * (y[row * targets + j - 1] if j else 1.0)
             count += 1
         row += 1
     return count, row

@@ -117,7 +117,11 @@ def duality_gap(
 
 
 def rounded(
-    objective: Objective, parameters: FloatArray, value: float, gap: float, errors: FloatArray | None
+    objective: Objective,
+    parameters: FloatArray,
+    value: float,
+    gap: float,
+    errors: FloatArray | None,
 ) -> float:
     """The gap of the parameters as float64 holds them, after a change of variables made `errors`.
 

@@ -139,6 +139,14 @@ def row_space_fits(objective: Objective) -> bool:
     return wide and alike and loss.dense and loss.local is not None
 
 
+def refining_pays(loss: Loss) -> bool:
+    """Whether a scatter matrix in single precision saves more than two refinements cost."""
+    large = loss.entries > 100 * CALL and loss.rows > 4 * loss.features
+    return (
+        large and loss.dense and loss.local is not None and loss.outputs == 1 and loss.features > 48
+    )
+
+
 def factors_rows(objective: Objective) -> bool:
     """With no penalty, QR of a few rows needs no matrix as large as the columns' scatter."""
     return objective.loss.rows < objective.loss.features and not objective.penalty

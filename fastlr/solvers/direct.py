@@ -22,7 +22,9 @@ from fastlr.solvers.row_space import solve_in_row_space
 # The relative error in the weights that is not worth another pass over the rows.
 ACCEPTED_ERROR = 1e-10
 # Under this many entries a pass costs next to nothing, so refinement goes to the last digit.
-FEW_ENTRIES = 100_000
+FEW_ENTRIES = 20_000
+# Unless so few are missing.
+LAST_DIGITS = 1e-14
 # A step gains at least three digits, and usually ten.
 MOST_STEPS = 10
 
@@ -35,12 +37,13 @@ def solve_directly(objective: Objective, start: FloatArray, goal: Goal) -> Itera
         return
     if costs.factor_size(objective) > costs.LARGEST_FACTOR:
         return
-    columns = Columns.of(loss.design, products=not costs.factors_rows(objective))
-    l2 = np.broadcast_to(objective.penalty.l2, (loss.features, loss.outputs))
+    l2 = np.full((loss.features, loss.outputs), objective.penalty.l2)
+    rough = Columns.rough(loss.design, l2[:, 0]) if costs.refining_pays(loss) else None
+    columns = rough[0] if rough else Columns.of(loss.design, not costs.factors_rows(objective))
     strengths, targets, rank = l2.max(axis=0), [], None
-    for strength in np.unique(strengths):
+    for strength in sorted(set(strengths.tolist())):
         numbers = np.flatnonzero(strengths == strength)
-        factor = columns.factor(l2[:, numbers[0]])
+        factor = rough[1] if rough else columns.factor(l2[:, numbers[0]])
         rank = columns.rank(factor, l2[:, numbers[0]]) if rank is None else rank
         right = np.zeros((loss.features, len(numbers)))
         if factor.method == "cholesky":
@@ -51,10 +54,10 @@ def solve_directly(objective: Objective, start: FloatArray, goal: Goal) -> Itera
     targets.sort(key=lambda target: target.number)
     accepted = EPSILON / 2 if loss.entries * loss.outputs < FEW_ENTRIES else ACCEPTED_ERROR
     for target in targets:
-        target.done = target.factor.error <= accepted and target.gap <= goal.gap
+        target.done = target.factor.error <= max(accepted, LAST_DIGITS) and target.gap <= goal.gap
     for _ in range(MOST_STEPS):
         for target in targets:
-            target.done = target.done or target.refine(accepted)
+            target.done = target.done or target.refine(accepted, plain=bool(rough))
         done, gap = all(it.done for it in targets), max(it.gap for it in targets)
         parameters = np.column_stack([it.parameters for it in targets])
         value, method = sum(it.squares for it in targets) / 2.0, targets[0].factor.method
@@ -89,10 +92,10 @@ class _Target:
         excess = self.factor.error**2 * decrease
         self.gap = max(float(excess) / max(self.squares, self.floor), GAP_FLOOR)
 
-    def refine(self, accepted: float) -> bool:
+    def refine(self, accepted: float, plain: bool) -> bool:
         """Take a step, and say whether it was the last that is worth taking."""
         columns, design, weights = self.columns, self.columns.design, self.parameters[:-1]
-        sums = design.shards.total(residual_sums, self.number, self.parameters).rounded()
+        sums = design.shards.total(residual_sums, self.number, self.parameters, plain).rounded()
         descent = columns.centred(sums) - self.l2 * weights
         step, shift = self.factor.solve(descent), sums[-2] / design.weight * design.intercept
         decrease = descent @ step

@@ -7,7 +7,7 @@ A column is dependent when what the others leave of it is no more than rounding,
 against the column's own size. So the rank is the same in any units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -26,6 +26,8 @@ COMPUTED_NOISE = 256 * EPSILON
 SMALLEST_PIVOT = 1e-11
 # The error above which Cholesky's factor would make refinement slower than QR.
 LARGEST_ERROR = 1e-3
+# The same for a factor in single precision, against one in double. Real errors are far smaller.
+ROUGH_ERROR, SINGLE_EPSILON = 0.03, float(np.finfo(np.float32).eps)
 # Null vectors checked in one pass; each takes a number a row.
 CHECKED_VECTORS = 32
 # Products spent on showing full rank without a second factorisation, and the squared length that
@@ -81,12 +83,27 @@ class Columns:
 
     design: Design
     scatter: Scatter
+    exact: bool = True
 
     @classmethod
     def of(cls, design: Design, products: bool = True) -> Self:
         """The design's y must be (rows, targets). With no `products`, only QR can factor it."""
         sums = design.shards.total(scatter, products)
         return cls(design, sums if design.intercept else sums.about_zero())
+
+    @classmethod
+    def rough(cls, design: Design, l2: FloatArray) -> tuple[Self, Factor] | None:
+        """From products in single precision, if the columns are well enough apart for that."""
+        sums = design.shards.total(scatter, True, True)
+        sums = replace(sums, bulk=sums.bulk * (SINGLE_EPSILON / EPSILON))
+        columns = cls(design, sums if design.intercept else sums.about_zero(), exact=False)
+        upper, order = columns._scaled_cholesky(l2)
+        if len(upper) < len(order):
+            return None
+        root, nothing = _inverted(upper)
+        error = inverse_error(root, columns.scatter.bulk[order] + l2[order])
+        factor = Factor(order, order[:0], root, nothing, "cholesky", error)
+        return (columns, factor) if error < ROUGH_ERROR else None
 
     @property
     def width(self) -> int:
@@ -122,28 +139,31 @@ class Columns:
         factor = self._cholesky(l2, largest_error) if len(self.scatter.products) else None
         return factor or self._qr(l2)
 
-    def rank(self, factor: Factor, l2: FloatArray) -> int:
+    def rank(self, factor: Factor, l2: FloatArray) -> int | None:
         """Under a penalty, this is the rank that the scatter matrix shows, to half the digits."""
         if not l2.any():
             return len(factor.basic)
         # H^-1 l2 leaves a null vector as it is. If it shrinks a random one away, there is none.
         probe, roots = np.cos(np.arange(1, len(factor.basic) + 1) ** 2), np.sqrt(l2[factor.basic])
+        # Or the trace of H^-1 l2 is under 1, which a null vector would give by itself.
+        if np.square(roots[:, None] * factor.root).sum() < 0.5:
+            return len(factor.basic)
         for _ in range(PROBES):
             if probe @ probe < VANISHED:
                 return len(factor.basic)
             probe = roots * (factor.root @ ((roots * probe) @ factor.root))
-        return len(self._scaled_cholesky(0.0 * l2)[0])
+        return len(self._scaled_cholesky(0.0 * l2)[0]) if self.exact else None
 
     def _scaled_cholesky(self, l2: FloatArray) -> tuple[FloatArray, IntArray]:
         columns = self.varying
-        matrix = self.scatter.products[np.ix_(columns, columns)]
-        matrix[np.diag_indices(len(columns))] += l2[columns]
+        matrix = self.scatter.products.take(columns, 0).take(columns, 1)
+        matrix.reshape(-1)[:: len(columns) + 1] += l2[columns]
         upper, order = pivoted_cholesky(matrix, np.sqrt(self.scatter.bulk[columns] + l2[columns]))
         return upper, columns[order]
 
     def _cholesky(self, l2: FloatArray, largest_error: float) -> Factor | None:
         upper, order = self._scaled_cholesky(l2)
-        basic, dependent = np.split(order, [len(upper)])
+        basic, dependent = order[: len(upper)], order[len(upper) :]
         root, combinations = _inverted(upper)
         error = inverse_error(root, self.scatter.bulk[basic] + l2[basic])
         if error > largest_error or (l2.any() and len(dependent)):
@@ -227,6 +247,6 @@ def inverse_error(root: FloatArray, sizes: FloatArray) -> float:
 
 def _inverted(upper: FloatArray) -> tuple[FloatArray, FloatArray]:
     """A `Factor`'s root and combinations."""
-    square, rest = np.split(upper, [len(upper)], axis=1)
+    square, rest = upper[:, : len(upper)], upper[:, len(upper) :]
     combinations = scipy.linalg.solve_triangular(square, rest) if rest.size else rest
     return triangle_inverse(square), combinations

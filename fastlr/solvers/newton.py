@@ -49,7 +49,9 @@ def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iter
     runaway, radius = _Runaway(objective, RUNAWAY_GAIN), objective.loss.family.radius
     for parameters, value, decrement, change, length, doubt in exact_steps(objective, start):
         if change > certificate.SHORT * radius:
-            yield Iterate(parameters, value, np.inf, False, runaway.after(parameters, value, decrement))
+            yield Iterate(
+                parameters, value, np.inf, False, runaway.after(parameters, value, decrement)
+            )
         else:
             shrinking = (change / radius + STEP_ERROR) ** 2 if length == 1.0 else 1.0
             gap, runaway.count = objective.relative(shrinking * decrement + doubt * value, value), 0
