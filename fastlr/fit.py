@@ -15,6 +15,7 @@ from fastlr.data.design import Design
 from fastlr.data.layouts import sparse_if_thin
 from fastlr.data.matrix import FloatArray
 from fastlr.data.memory import require_model_fits
+from fastlr.data.names import listed
 from fastlr.data.shards import Shard, Shards
 from fastlr.encoders.encoding import Encoding
 from fastlr.encoders.features import training_matrix
@@ -27,6 +28,7 @@ from fastlr.problem.loss import Loss
 from fastlr.problem.objective import GAP_FLOOR, Objective
 from fastlr.problem.penalty import Penalty
 from fastlr.problem.regularisation import Regularisation
+from fastlr.problem.separation import separating_columns
 from fastlr.problem.sharded import ShardedLoss
 from fastlr.progress import progress
 from fastlr.solvers import costs
@@ -209,15 +211,34 @@ class Problem:
             last, records = solution.last, solution.history
             share = errors if errors is None or len(found) == 1 else errors[:, k : k + 1]
             gaps.append(certificate.rounded(own, *last[:3], share) if records else last.gap)
-            warnings.append(_warning(solution, gaps[-1], goal, options.max_iter, own))
+            if last.separable:
+                warnings.append(self._separation(own, parameters))
+            elif warning := _shortfall(solution, gaps[-1], goal, options.max_iter, own):
+                warnings.append(warning)
             for record in records[-1:]:
                 record.update(objective=last.value, gap=gaps[-1])
             history += records
         for record in history:
             record["objective"] *= regularisation.scale(self.design.weight)
         model = self._model(whole, regularisation, options)
-        iterations, warning = [len(it.history) for _, it in solutions], max(warnings, key=bool)
+        iterations, warning = [len(it.history) for _, it in solutions], min(warnings, default=None)
         return Fit(model, max(gaps), history, warning, parameters, iterations, last.rank)
+
+    def _separation(self, objective: Objective, parameters: FloatArray) -> str:
+        local, given, names = self.loss.local, self.source[1], list[str]()
+        if local is not None and given is not None and self.family.classes is not None:
+            free = np.append(np.zeros(self.design.width, dtype=bool), objective.intercept)
+            free[self.design.numbers] = objective.column_l2 == 0.0
+            y, scores = local.shard.y, local.scores(parameters)
+            labels = [(y, scores)] if self.family.coupled else zip(y.T, scores.T, strict=True)
+            found = (separating_columns(given.X, it, local.weights, z, free) for it, z in labels)
+            known = self.encoding.names if self.encoding else None
+            names = [known[j] if known else f"x{j}" for j in np.unique(np.concatenate([*found]))]
+        return (
+            f"The classes are separable, wholly or in part{f', by {listed(names)}' * bool(names)}. "
+            "So with no penalty no finite optimum exists, and the size of some coefficients means "
+            "nothing. Use a finite C."
+        )
 
     def _model(self, whole: FloatArray, regularisation: Regularisation, options: Options) -> Model:
         if self.design.kept is not None and self.unit.bounded:
@@ -301,15 +322,10 @@ def _solutions(
     return solutions
 
 
-def _warning(
+def _shortfall(
     solution: Solution, gap: float, goal: Goal, max_iter: int | None, objective: Objective
 ) -> str | None:
     last = solution.last
-    if last.separable:
-        return (
-            "The classes are separable, wholly or in part, so with no penalty no finite optimum "
-            "exists, and the size of some coefficients means nothing. Use a finite C."
-        )
     # Rounding the model to float64 may cost more than a very small tol, or than an exact fit.
     if last.converged and gap <= max(goal.gap, DEFAULT_GAP):
         return None

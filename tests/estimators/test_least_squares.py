@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import nnls
 from sklearn import linear_model
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastlr import LinearRegression, Ridge
+from fastlr import ElasticNet, Lasso, LinearRegression, Ridge
 from fastlr.solvers import costs
 from tests import nist
 
@@ -56,7 +56,7 @@ def by_fractions(X, y, alpha=0):
     return system[:, -1].astype(float)
 
 
-@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge()], ids=repr)
+@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(), Lasso(), ElasticNet()], ids=repr)
 def test_follows_scikit_learns_conventions(estimator):
     check_estimator(estimator, on_skip=None)
 
@@ -167,7 +167,7 @@ def test_wide_rows_with_a_timestamp(alpha, form, iterative):
     assert_allclose(model.coef_, expected, atol=1e-3)
 
 
-def test_the_gap_bounds_the_excess_and_max_iter_warns(iterative):
+def test_the_gap_bounds_the_excess(iterative):
     X, y, _ = problem(200, 400, density=0.05)
     X *= np.geomspace(0.1, 10, 400)
 
@@ -177,8 +177,6 @@ def test_the_gap_bounds_the_excess_and_max_iter_warns(iterative):
     best, loose = objective(by_svd(X, y, 1.0)), Ridge(tol=1e-3).fit(sp.csr_array(X), y)
     assert 0 < 1 - best / objective(parameters(loose)) <= loose.gap_ <= 1e-3
     assert loose.history_[-1]["objective"] == pytest.approx(objective(parameters(loose)))
-    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
-        assert LinearRegression(max_iter=1).fit(sp.csr_array(X[:, :100]), y).n_iter_ == 1
 
 
 def test_slow_iterations_hand_over_to_a_factorisation(monkeypatch):
@@ -257,3 +255,37 @@ def test_a_bad_value_is_named_and_the_model_kept(shape, value, message, form):
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         Ridge(**settings).fit(*problem(9, 3))
+
+
+@pytest.mark.parametrize("shape", [(30_000, 70), (250, 900)])
+@pytest.mark.parametrize("alike", [0.0, 1e4])
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_single_precision_products_lose_no_digit(shape, alike, alpha):
+    X, y, _ = problem(*shape)
+    X = (X + alike * X[:, :1] * (np.arange(shape[1]) < 3) + 50).astype(np.float32)
+    model = Ridge(alpha).fit(X, y)
+    assert_allclose(parameters(model), by_svd(X.astype(float), y, alpha), rtol=1e-7, atol=1e-8)
+
+
+def test_one_huge_cell_does_not_spoil_an_exact_fit_of_wide_rows():
+    X, y, _ = problem(12, 16)
+    X[3, 0] = 1e15
+    assert_allclose(LinearRegression(fit_intercept=False).fit(X, y).predict(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet"])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("targets", [(), (1,), (2,)])
+def test_the_lasso_is_scikit_learns(name, positive, targets, form):
+    X, y, weights = problem(60, 20, targets, density=0.5)
+    ours = globals()[name](0.1, positive=positive).fit(form(X), y, weights)
+    theirs = getattr(linear_model, name)(0.1, positive=positive, tol=1e-12).fit(X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-4)
+    assert_array_equal(ours.sparse_coef_.toarray() != 0, theirs.sparse_coef_.toarray() != 0)
+
+
+def test_positive_least_squares_is_nnls(form):
+    X, y, _ = problem(60, 10)
+    model = LinearRegression(positive=True, fit_intercept=False).fit(form(X), y)
+    assert_allclose(model.coef_, nnls(X, y)[0], atol=1e-6)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, log_expit
 
 from fastlr.backends import load_backend
-from fastlr.kernels import elementary, logistic, visits
+from fastlr.kernels import curvature, elementary, terms
 
 
 def rounding_units(function, exact, points):
@@ -35,21 +35,23 @@ def test_log1p_is_within_three_units_of_rounding():
 @pytest.mark.parametrize("sign", [-1.0, 1.0])
 def test_binary_terms_keep_their_relative_accuracy_in_the_tails(sign, backend):
     scores = np.r_[0.0, -1e300, 1e300, np.linspace(-700, 700, 999), np.linspace(-3, 3, 999)]
-    found, weights = np.empty((3, len(scores))), np.full(len(scores), 2 * sign)
-    fill = load_backend(backend)(logistic.binary_terms)
-    found[0] = [fill(row, row + 1, scores, weights, *found[1:]) for row in range(len(scores))]
-    assert fill(3, 900, scores, weights, *found[1:]) == pytest.approx(found[0, 3:900].sum())
+    found, weights = np.empty((3, len(scores))), np.full(len(scores), 2.0)
+    fill = load_backend(backend)(terms.binomial_terms)
+    rows = np.full(len(scores), float(sign > 0)), weights
+    found[0] = [fill(row, row + 1, scores, *rows, *found[1:]) for row in range(len(scores))]
+    assert fill(3, 900, scores, *rows, *found[1:]) == pytest.approx(found[0, 3:900].sum())
     margins = sign * scores
     expected = -log_expit(margins), -sign * expit(-margins), expit(margins) * expit(-margins)
     assert_allclose(found / 2, expected, rtol=2e-15)
 
 
-def test_softmax_of_two_classes_is_the_binary_loss(backend):
+@pytest.mark.parametrize("soft", [False, True])
+def test_softmax_of_two_classes_is_the_binary_loss(soft, backend):
     margins = np.linspace(-600, 600, 401)
     scores, rows = np.c_[np.full(401, 1e3), 1e3 + margins], len(margins)
     residuals, chances = np.empty((2, rows, 2))
-    given = scores, 2, np.ones(rows, dtype=np.int64), np.ones(rows)
-    fill = load_backend(backend)(logistic.softmax_terms)
+    given = scores, soft, np.ones(rows, dtype=np.int64), np.tile([0.0, 1.0], rows), np.ones(rows), 2
+    fill = load_backend(backend)(terms.multinomial_terms)
     losses = [fill(row, row + 1, *given, residuals, chances) for row in range(rows)]
     assert_allclose(losses, -log_expit(margins), rtol=1e-14)
     assert_allclose(residuals, np.c_[expit(-margins), -expit(-margins)], rtol=1e-14)
@@ -58,17 +60,7 @@ def test_softmax_of_two_classes_is_the_binary_loss(backend):
 
 def test_thinning_keeps_the_large_scales_and_the_total():
     scales, kept = np.random.default_rng(0).exponential(size=1000), np.empty(1000)
-    load_backend()(logistic.thin)(1000, scales, 3.0, kept)
+    load_backend()(curvature.thin)(1000, scales, 3.0, kept)
     assert (kept == scales)[scales >= 3].all()
     assert set(kept[scales < 3]) == {0.0, 3.0}
     assert kept.sum() == pytest.approx(scales.sum(), abs=1.5)
-
-
-def test_items_are_visited_in_proportion_to_their_urges_within_limits():
-    urges, credits = np.array([0.0, 0.25, 1.0, 1e9]), np.zeros(4)
-    order, counts = np.empty(4 * visits.MOST_VISITS, dtype=np.int64), np.zeros(4)
-    draw = load_backend("python")(visits.draw_visits)
-    for uniforms in np.random.default_rng(0).random((100, 4)):
-        total = draw(np.arange(4), 4, urges, 2.0, 0.1, credits, uniforms, 0, order)
-        counts += np.bincount(order[:total], minlength=4)
-    assert_allclose(counts, [10, 50, 200, 100 * visits.MOST_VISITS], atol=1)
