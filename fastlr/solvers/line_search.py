@@ -5,22 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
+from fastlr.kernels.newton import FLATNESS
+from fastlr.kernels.newton import VALUE_ROUNDING as VALUE_ROUNDING
 from fastlr.problem.objective import Objective, Point
 from fastlr.problem.penalty import weighted_dot
 
-# A step is near enough the minimum when the slope has shrunk to this share of its first size.
-FLATNESS = 0.15
 # The share of the predicted decrease that a step must achieve.
 SUFFICIENT = 1e-3
-# Objective values closer than this, relatively, cannot be told apart.
-VALUE_ROUNDING = 1e-14
+# A slope under this share of the objective is rounding too, so the whole step is taken on trust.
+SLOPE_ROUNDING = 1e-24
 # The most that one trial lengthens the step, and the longest step.
 GROWTH = 4.0
 LONGEST = 16.0
 TRIALS = 60
 # Steps in a row with no measurable gain, after which rounding has won.
 STALLS = 4
-# Scores are summed afresh after a step that moves one by this much, which would leave rounding error.
+# Scores are summed afresh after a step that moves one this far, which leaves rounding error.
 FAR = 1e4
 
 
@@ -63,7 +63,7 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
         slope = probe.slope + squares[0] + step * squares[1]
         lower = value <= point.value + SUFFICIENT * step * start + rounding
         flat = abs(slope) <= -FLATNESS * start or (step == LONGEST and slope < 0.0)
-        lost = -start < rounding and probe.change < short
+        lost = -start < (rounding if probe.change < short else SLOPE_ROUNDING * point.value)
         if lower and (flat or lost or trial > TRIALS // 4):
             after = objective.advance(point, direction, step)
             if step * probe.change > FAR * short:

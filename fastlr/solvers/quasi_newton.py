@@ -13,12 +13,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
+from fastlr.kernels.newton import VALUE_ROUNDING
 from fastlr.problem import certificate
 from fastlr.problem.inverse import HessianInverse, Operator
 from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
 from fastlr.solvers.goal import Goal, Iterate
-from fastlr.solvers.line_search import VALUE_ROUNDING, line_search
+from fastlr.solvers.line_search import line_search
 
 # Steps remembered. They are small beside the Gram matrix.
 MEMORY = 20
