@@ -112,6 +112,9 @@ class Model:
 
         `offset` is added to them. It is a number, a number for each row, or one for each score.
         """
+        if offset is None and self._is_sparse_row(X):
+            scores = _single.scores(X, self.weights, self.offsets)
+            return scores if self._has_one_score else scores[None]
         return self._scored(Model._decisions, X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
@@ -207,6 +210,10 @@ class Model:
     def _classes_compete(self) -> bool:
         return self.classes_ is not None and not self.multilabel
 
+    @cached_property
+    def _has_one_score(self) -> bool:
+        return self.weights.ndim == 1 or (self._classes_compete and self.weights.shape[1] == 1)
+
     def _is_sparse_row(self, X: Any) -> bool:
         return (
             is_sparse(X)
@@ -253,8 +260,7 @@ class Model:
         return scores if offset is None else shifted(scores, np.reshape(offset, (1, -1)))
 
     def _decisions(self, scores: FloatArray) -> FloatArray:
-        is_vector = self.weights.ndim == 1 or (self._classes_compete and scores.shape[1] == 1)
-        return defined(scores)[:, 0] if is_vector else defined(scores)
+        return defined(scores)[:, 0] if self._has_one_score else defined(scores)
 
     def _predictions(self, scores: FloatArray) -> NDArray[Any]:
         scores = self._decisions(scores)

@@ -41,6 +41,7 @@ def forge(path, tree, arrays, version=2):
     """Write a file by the documented layout, with a right checksum."""
     text = json.dumps(tree).encode()
     content = PREFIX.pack(MAGIC, version, len(text), len(arrays)) + text + arrays
+    path.unlink()  # Writing over a file makes some file systems wait for the disk.
     path.write_bytes(content + CHECKSUM.pack(zlib.crc32(content)))
 
 
@@ -96,6 +97,7 @@ def test_every_cut_and_every_changed_byte_is_noticed(path):
     content = path.read_bytes()
     for k in range(0, len(content), 7):
         for damaged in (content[:k], content[:k] + bytes([content[k] ^ 1]) + content[k + 1 :]):
+            path.unlink()
             path.write_bytes(damaged)
             with pytest.raises(ValueError, match=r"model (is|has) (trunc|corrupt|not a|format)"):
                 fastlr.load(path)
