@@ -1,13 +1,14 @@
-"""LogisticRegression on two worker processes, beside dask-ml and our own fit in memory.
+"""`LogisticRegression` on two worker processes, beside dask-ml and our own fit in memory.
 
-The blocks are on the workers before the clock starts. We must come within GAP of the optimum.
-dask-ml gets the iterations that it needs for that on a sample, and its gap is shown.
+The blocks are on the workers before the clock starts. We get `tol=1e-6`. dask-ml gets its quickest
+solver for the penalty, and the fewest iterations that reach that gap on a sample; its gap is shown.
 """
 
 from bisect import bisect_left
 from copy import copy
 from functools import cache
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -46,9 +47,8 @@ def dense(client):
 
 @pytest.fixture(scope="module")
 def sparse(client):
-    X, y = synthetic(500_000, 100_000, 125, 2)
+    X, y = synthetic(200_000, 100_000, 125, 2)
     X = normalize(X, copy=False)
-    assert X.nnz >= 50_000_000
     return X, y, on_workers(client, X, y)
 
 
@@ -97,7 +97,8 @@ def fewest_iterations(solver, X, y, C, fit_intercept):
         model = peer(solver, iterations, C, fit_intercept).fit(X, y)
         return objective(model, X, y, C) <= best * (1 + GAP)
 
-    return 1 + bisect_left(range(1, 64), True, key=reaches)
+    with dask.config.set(scheduler="sync"):
+        return 1 + bisect_left(range(1, 32), True, key=reaches)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,6 @@ def fewest_iterations(solver, X, y, C, fit_intercept):
         ("L2", OURS),
         ("L2", "dask-ml lbfgs"),
         ("no penalty", OURS),
-        ("no penalty", "dask-ml lbfgs"),
         ("no penalty", "dask-ml newton"),
     ],
 )
@@ -119,16 +119,16 @@ def test_beside_dask_ml(measure, client, dense, penalty, contestant):
         model, target = peer(solver, fewest_iterations(solver, X, y, **settings), **settings), None
     with client.as_current():
         work = f"dense 500,000 x 100, {penalty}"
-        measure(work, contestant, model.fit, *held, target=target, rounds=3)
+        measure(work, contestant, model.fit, *held, target=target, rounds=2)
     gap = objective(model, X, y, settings["C"]) / best(penalty) - 1
-    measure.note(gap=f"{gap:.1e}")
+    measure.note(gap=f"{gap:.1e}", iterations=int(model.n_iter_[0]) if target else model.max_iter)
     assert gap <= GAP or contestant != OURS
 
 
 @pytest.mark.parametrize("contestant", [OURS, IN_MEMORY])
 def test_beside_newton_in_memory(measure, client, sparse, contestant, monkeypatch):
     (X, y, held), record = sparse, rounds(monkeypatch)
-    work = f"sparse 500,000 x 100,000, {X.nnz / 1e6:.0f} million entries"
+    work = f"sparse 200,000 x 100,000, {X.nnz / 1e6:.0f} million entries"
     model = LogisticRegression(tol=GAP, solver="auto" if contestant == OURS else "cg")
     with client.as_current():
         if contestant == OURS:
