@@ -66,7 +66,8 @@ class Blocks:
     def __init__(self, sources: list[Any]) -> None:
         self._parts = [_task(Part, source) for source in sources]
         self._client: Any = getattr(get_scheduler(collections=self._parts), "__self__", None)
-        self._kept, self._changed, self._futures = True, True, list[Any]()
+        self._kept = self._changed = True
+        self._futures, self._results = list[Any](), list[Any]()
 
     def __enter__(self) -> Self:
         try:
@@ -81,7 +82,7 @@ class Blocks:
 
     def __exit__(self, *error: object) -> None:
         self._parts = []
-        self._hold([])
+        self._hold([], [])
 
     def total(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of `method(block, *arguments)`. Tuples add up by item, and None absorbs all."""
@@ -108,17 +109,17 @@ class Blocks:
             self._parts, self._changed = list(started[: len(new)]), False
         if self._client is None:
             return list(compute(*started[len(new) :], scheduler="sync"))
-        if new:
-            self._hold(self._client.futures_of(self._parts))
         futures = [self._client.futures_of(task)[0] for task in started[len(new) :]]
-        try:
-            return list(self._client.gather(futures))
-        finally:
-            _release(futures)
+        # The client sends its messages at intervals, so a release just before a graph delays it.
+        self._hold(self._client.futures_of(self._parts) if new else self._futures, futures)
+        return list(self._client.gather(futures))
 
-    def _hold(self, futures: list[Any]) -> None:
-        earlier, self._futures = self._futures, futures
-        _release(earlier)
+    def _hold(self, parts: list[Any], results: list[Any]) -> None:
+        """Release all other futures, which a traceback would keep alive."""
+        earlier = self._results + ([] if parts is self._futures else self._futures)
+        self._futures, self._results = parts, results
+        for future in earlier:
+            future.release()
 
     def _estimated_bytes(self) -> int:
         """Read the first, middle and last parts, and take all to be like the largest."""
@@ -173,12 +174,6 @@ def _submit(*tasks: Any, **options: Any) -> Any:
 
 def _sizes(parts: Iterable[Any]) -> list[Any]:
     return [_task(Part.__sizeof__, part) for part in parts]
-
-
-def _release(futures: list[Any]) -> None:
-    """A traceback would keep them alive."""
-    for future in futures:
-        future.release()
 
 
 def _unpickled(blocks: bytes) -> Part:
