@@ -131,15 +131,15 @@ def _evaluate(x: Row, y: float, w: Weights, kind: str) -> tuple[Any, float, list
     """One row's prediction, its loss, and the loss's derivative by each score."""
     if _is_softmax(w):
         scores = [sparse_dot(x, line) for line in w]
-        chances = softmax(scores)
-        slopes = [chance - (c == y) for c, chance in enumerate(chances)]
-        return chances, _log_sum_exp(scores) - scores[int(y)], slopes
+        probabilities = softmax(scores)
+        slopes = [p - (c == y) for c, p in enumerate(probabilities)]
+        return probabilities, _log_sum_exp(scores) - scores[int(y)], slopes
     score = sparse_dot(x, w)
     if kind == "squared_error":
         return score, (y - score) ** 2, [2 * (score - y)]
-    chance, label = sigmoid(score), float(y > 0)
+    p, label = sigmoid(score), float(y > 0)
     if kind == "sigmoid_squared":
-        return chance, (label - chance) ** 2, [2 * (chance - label) * chance * (1 - chance)]
+        return p, (label - p) ** 2, [2 * (p - label) * p * (1 - p)]
     if kind == "log_loss":
-        return chance, _log_sum_exp([0.0, score]) - label * score, [chance - label]
+        return p, _log_sum_exp([0.0, score]) - label * score, [p - label]
     raise ValueError(f"there is no loss of the kind {kind!r}")
