@@ -42,11 +42,13 @@ endif
 test: $(VENV)/.dev build
 	$(PYTEST) --numprocesses auto --dist loadgroup $(TESTS)
 
-# Every package at the lowest version that pyproject.toml allows.
+# Every package at the lowest version that pyproject.toml allows. The old ones use what their own
+# dependencies have since deprecated.
 test-lowest:
 	$(COPY)
 	grep -oE '"[A-Za-z][^"]*>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > build/$@/lowest.txt
-	PIP_CONSTRAINT=lowest.txt $(MAKE) -C build/$@ test PYTHON=$(OLDEST_PYTHON) VENV=.venv
+	PIP_CONSTRAINT=lowest.txt PYTEST_ADDOPTS="-W ignore::DeprecationWarning" \
+		$(MAKE) -C build/$@ test PYTHON=$(OLDEST_PYTHON) VENV=.venv
 
 test-newest:
 	$(COPY)
