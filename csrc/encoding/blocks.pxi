@@ -41,6 +41,7 @@ cdef class Field:
             self.norm,
         ) = options
         self.stop_words = stop_words
+        tabulate_traits()
 
     def set_idf(self, cnp.ndarray idf, double later):
         """For the columns from `start` on, and for any that are added later."""

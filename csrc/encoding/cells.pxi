@@ -43,7 +43,10 @@ cdef inline uint8_t* put_utf8(uint8_t* target, uint32_t point) noexcept nogil:
     if point < 0x80:
         target[0] = point
         return target + 1
-    cdef int k, more = 1 + (point >= 0x800) + (point >= 0x10000)
+    if point < 0x800:
+        target[0], target[1] = 0xC0 | point >> 6, 0x80 | point & 0x3F
+        return target + 2
+    cdef int k, more = 2 + (point >= 0x10000)
     target[0] = <uint8_t>(0xFF80 >> more) | point >> 6 * more
     for k in range(1, more + 1):
         target[k] = 0x80 | (point >> 6 * (more - k) & 0x3F)

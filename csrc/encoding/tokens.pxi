@@ -13,9 +13,15 @@ cdef enum:
     RECENT = 16  # As many as the longest n-gram has parts.
     FOLD_SLICE = 1 << 14
     SPACE = 0x20
-    # The two characters whose lower case is not one character, the same in every context.
-    DOTTED_I = 0x130
-    SIGMA = 0x3A3
+    # A character's traits are its lower case, and these flags.
+    LOWER_CASE = (1 << 21) - 1
+    IS_SPACE = 1 << 21
+    ENDS_WORD = 1 << 22
+    LOWER_ENDS_WORD = 1 << 23
+    IS_IRREGULAR = 1 << 24  # The dotted I lowers to two characters, and sigma by its neighbours.
+    TABULATED = 0x10000
+
+cdef uint32_t[TABULATED] TRAITS
 
 cdef extern from *:
     const uint64_t EACH_BYTE "0x0101010101010101ULL"
@@ -27,6 +33,25 @@ cdef struct Window:
     Py_ssize_t begins[RECENT]
     Py_ssize_t count
     Py_ssize_t end  # Of the words that have been joined by single spaces.
+
+
+cdef uint32_t traits_of(uint32_t point) noexcept nogil:
+    cdef uint32_t lower = to_lower(point)
+    return (
+        lower
+        | IS_SPACE * is_space(point)
+        | ENDS_WORD * (not (is_alphanumeric(point) or point == b"_"))
+        | LOWER_ENDS_WORD * (not (is_alphanumeric(lower) or lower == b"_"))
+        | IS_IRREGULAR * (point == 0x130 or point == 0x3A3)
+    )
+
+
+cdef void tabulate_traits() noexcept:
+    """Once, under the GIL, when the first text field is made. It takes a millisecond."""
+    cdef int point
+    if not TRAITS[0]:
+        for point in range(TABULATED):
+            TRAITS[point] = traits_of(point)
 
 
 cdef int tokenise(Scan scan, Cells cells, Py_ssize_t k) except -1 nogil:
@@ -82,8 +107,11 @@ cdef int fold(
     """Put the folded text in `scan.text` between two spaces; or return False if only Python can."""
     cdef Analyzer analyzer = scan.field.analyzer
     cdef Py_ssize_t stop, k = 0
-    cdef uint32_t point
+    cdef uint32_t point, traits, separating = IS_SPACE if analyzer == CHAR_WB else 0
+    if analyzer == WORD:
+        separating = LOWER_ENDS_WORD if lowercase else ENDS_WORD
     cdef uint8_t* end
+    cdef uint64_t word
     scan.text.size = 0
     extend(&scan.text, 1)[0] = SPACE
     while k < size:
@@ -95,21 +123,21 @@ cdef int fold(
                 store(end, fold_ascii(load(data + k), analyzer, lowercase))
                 end, k = end + 8, k + 8
                 continue
+            if form <= 1 and 8 <= stop < k + 8 and not load(data + stop - 8) & HIGH_BITS:
+                word = load(data + stop - 8) >> 8 * (k + 8 - stop)
+                store(end, fold_ascii(word, analyzer, lowercase))
+                end, k = end + stop - k, stop
+                continue
             if form == UTF8:
                 point = next_utf8(data, &k, size)
             else:
                 point, k = unit_at(data, form, k), k + 1
-            if point < 0x80:
-                point = <uint8_t>fold_ascii(point, analyzer, lowercase)
-            else:
-                if lowercase and (point == SIGMA or point == DOTTED_I):
+            traits = TRAITS[point] if point < TABULATED else traits_of(point)
+            if lowercase:
+                if traits & IS_IRREGULAR:
                     return False
-                point = to_lower(point) if lowercase else point
-                if analyzer == WORD and not is_alphanumeric(point):
-                    point = SPACE
-                elif analyzer == CHAR_WB and is_space(point):
-                    point = SPACE
-            end = put_utf8(end, point)
+                point = traits & LOWER_CASE
+            end = put_utf8(end, SPACE if traits & separating else point)
         scan.text.size = end - scan.text.data
     # Words are split 64 bytes at a time.
     memset(reserve(&scan.text, 65), SPACE, 65)

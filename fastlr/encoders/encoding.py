@@ -167,6 +167,8 @@ class Encoding:
     def is_raw(self, x: Any) -> bool:
         """Whether one row holds cells, as a text or by column, and not features by number."""
         if self.is_lone:
+            if type(x) is dict and isinstance(next(iter(x), None), str):
+                raise ValueError("the model was fitted on one column, so give a cell, not a dict")
             is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "biuf"
             return not (is_numbers or hasattr(x, "items") or hasattr(x, "nnz"))
         if type(x) is not dict and (hasattr(x, "nnz") or not hasattr(x, "keys")):

@@ -228,7 +228,7 @@ def _numbered(
             "the model was fitted on named columns, so X must be a frame or a list of dicts with "
             f"the same columns, or a matrix of their {encoding.width} encoded features"
         )
-    is_vector = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+    is_vector = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
     if is_vector and isinstance(first := next(iter(X), None), str):
         raise ValueError(
             f"X holds strings, such as {shown(first)}, and not rows of numbers; to fit on texts, "

@@ -6,10 +6,11 @@ import numpy as np
 
 from fastlr._encoding import Cells
 from fastlr.encoders import levels
-from fastlr.encoders.levels import NUMBER_KIND, STRING_KIND, Name, place, remedy, shown
+from fastlr.encoders.levels import NUMBER_KIND, NUMERAL, STRING_KIND, Name, place, remedy, shown
 from fastlr.encoders.vocabulary import Vocabulary
 
-NUMERAL = rb"[ \t]*+[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+[ \t]*+"
+# Thai, Chinese, Japanese and the like have no spaces, so three characters count as a word.
+WORD = r"[\u0e00-\ud7ff]{1,3}|[^\s\u0e00-\ud7ff]+"
 RARE_KINDS = levels.VALUE_KINDS & ~(STRING_KIND | NUMBER_KIND)
 # Levels that are looked at before all are.
 SAMPLE = 100
@@ -37,7 +38,7 @@ def require_category(name: Name, cells: Cells, keys: Vocabulary) -> None:
         return
     keys = Vocabulary(keys.data, keys.bounds[: count + 1])
     sample = keys.take(np.arange(0, count, -(-count // SAMPLE))).values()
-    numerals = [it for it in sample if re.fullmatch(NUMERAL, it.encode(errors="replace"))]
+    numerals = [it for it in sample if levels.is_numeral(it)]
     is_distinct = count >= FEW_LEVELS and 2 * count > cells.rows
     if len(numerals) >= NUMERALS * (len(sample) - len(numerals)):
         if (word := _first_word(keys)) is not None:
@@ -47,7 +48,7 @@ def require_category(name: Name, cells: Cells, keys: Vocabulary) -> None:
                 f"{place(name)} holds numbers as text, such as {shown(numerals[-1])}, and would "
                 f"get a level for each; convert it to numbers. {otherwise}"
             )
-    words = np.mean([len(it.split(maxsplit=4 * SENTENCE_WORDS)) for it in sample])
+    words = np.mean([len(re.findall(WORD, it[:400])) for it in sample])
     if words >= (PHRASE_WORDS if is_distinct else SENTENCE_WORDS if count >= SAMPLE else np.inf):
         raise ValueError(
             f"{place(name)} holds free text, such as {shown(sample[len(sample) // 2])}, with "

@@ -6,6 +6,7 @@ kind. csrc/encoding/cells.pxi makes the keys of strings and numbers; rarer cells
 
 import datetime
 import math
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
@@ -31,6 +32,7 @@ BOOL_STYLE, INT_STYLE, FLOAT_STYLE = 1 << 9, 1 << 10, 1 << 11
 # What a cell of a numeric column may be. The commonest come first, for speed.
 NUMBER_TYPES = (float, int, Real, Decimal, np.bool_)
 LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
+NUMERAL = rb"[ \t]*+[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+[ \t]*+"
 # How much of a cell a message shows.
 SHOWN_CHARACTERS = 60
 
@@ -129,6 +131,10 @@ def as_number(cell: Any, name: Name, row: int) -> float:
     if is_missing(cell):
         return math.nan
     raise ValueError(f"{place(name)} must hold numbers, but has {shown(cell)} in row {row}")
+
+
+def is_numeral(text: str) -> bool:
+    return re.fullmatch(NUMERAL, text.encode(errors="replace")) is not None
 
 
 def not_a_number(value: float, name: Name, row: int) -> ValueError:

@@ -44,7 +44,12 @@ class Table:
     def numbers(self, name: Name) -> FloatArray:
         """A private copy of the column, with NaN for a missing cell."""
         cells = self.objects(name)
-        if set(map(type, cells)) <= {float, int, bool, np.float64, np.float32, np.int64}:
+        types = set(map(type, cells))
+        # One stray cell makes a file's whole column text, so that one is named first.
+        for row, cell in enumerate(cells if str in types else ()):
+            if type(cell) is str and not levels.is_numeral(cell):
+                as_number(cell, name, row)
+        if types <= {float, int, bool, np.float64, np.float32, np.int64}:
             with suppress(OverflowError):
                 return np.array(cells, dtype=np.float64)
         return np.array([as_number(cell, name, row) for row, cell in enumerate(cells)], np.float64)

@@ -168,6 +168,8 @@ def test_a_stray_cell_among_numbers_is_named(table, stray):
     with pytest.raises(ValueError, match=r"column 'pay' of X holds numbers, .* row 7") as error:
         training_matrix(table({"pay": cells}))
     assert repr(stray) in str(error.value)
+    with pytest.raises(ValueError, match=r"column 'pay' of X must hold numbers, .* row 7"):
+        Encoder({"pay": Number()}).fit(table({"pay": cells}))
     assert Encoder({"pay": Category()}).fit_transform(table({"pay": cells})).shape == (300, 300)
 
 
@@ -178,6 +180,8 @@ def test_columns_that_are_not_categories_are_refused_with_the_remedy():
         training_matrix([{"pay": f"{k}.5"} for k in range(50)])
     with pytest.raises(ValueError, match=r"free text.*features=\{'note': Text\(\)\}"):
         training_matrix([{"note": f"parcel {k} came late"} for k in range(50)])
+    with pytest.raises(ValueError, match="free text"):
+        training_matrix([{"note": f"第{k}个包裹来得太晚了"} for k in range(50)])
 
 
 @pytest.mark.parametrize(
