@@ -34,7 +34,7 @@ def column_key(name: str) -> str:
 
 
 def is_list(cells: Any) -> bool:
-    return bool(pa.types.is_nested(cells.type))
+    return isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def holds_numbers(parts: Iterable[Any], typed: bool) -> bool | None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -22,15 +23,17 @@ SEPARATORS = (b",", b";", b"\t", b"|")
 # The header is looked for in this many rows, and bytes, at the top.
 TITLE_ROWS, TITLE_BYTES = 30, 1 << 22
 QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+BAD_QUOTE = 'a quote does not enclose its cell; write a quote within quotes as ""'
 MARK = b"\xef\xbb\xbf"
 
 
 class Chunk(NamedTuple):
-    """Whole rows, the number of their first line, and whether quotes in them enclose cells."""
+    """Whole rows, and their first line's number. Quotes may enclose cells, and follow spaces."""
 
     text: bytes
     line: int
-    quoted: bool
+    quoted: bool = True
+    spaced: bool = False
 
 
 class Record(NamedTuple):
@@ -62,40 +65,57 @@ class Dialect:
                 cells, start = [], match.end()
 
     def chunks(self, texts: Iterable[bytes], line: int) -> Iterator[Chunk]:
-        """Join blocks until no quote is open. Once TSV's quotes fail to pair, they are text."""
+        """Cut only where no quote is open. Once TSV's quotes fail to pair, they are text."""
         held, due, quoted = b"", 0, True
         for more in chain(texts, [b""]):
-            held += more
-            if len(held) > 2 * LINE_LIMIT:
-                raise self.error(Chunk(held, line, quoted), 0, "a row or quote runs on too long")
-            if not held or (more and len(held) < due):
+            held += more or b"\n" * bool(held)
+            if len(held) > LINE_LIMIT:
+                raise self.error(Chunk(held, line), 0, "a row, or a quote in it, runs on too long")
+            if more and (len(held) < due or not held.endswith((b"\n", b"\r"))):
                 continue
-            text, fault = self._checked_quotes(held) if quoted else (held, None)
-            if fault is not None and more and not re.compile(QUOTED).match(text, fault):
-                due = 2 * len(held)
-                continue
-            if fault is not None and self.separator != b"\t":
-                problem = 'a quote does not enclose its cell; write a quote within quotes as ""'
-                raise self.error(Chunk(text, line, quoted), fault, problem)
-            quoted &= fault is None
-            yield Chunk(text if quoted else held, line, quoted)
-            held, due, line = b"", 0, line + (held.count(b"\n") or held.count(b"\r"))
+            end, spaced = self._row_end(held) if quoted and b'"' in held else (len(held), False)
+            if end < len(held):
+                fault = self._last_cell(held, end)
+                if not more or re.compile(rb" *+" + QUOTED).match(held, fault):
+                    if self.separator != b"\t":
+                        raise self.error(Chunk(held, line), fault, BAD_QUOTE)
+                    end, spaced, quoted = len(held), False, False
+            text, held = held[:end], held[end:]
+            if text:
+                yield Chunk(text, line, quoted, spaced)
+            due, line = 2 * len(held), line + (text.count(b"\n") or text.count(b"\r"))
 
-    def _checked_quotes(self, text: bytes) -> tuple[bytes, int | None]:
-        """The text without spaces before its quoted cells, and the offset of a bad quote."""
-        if b'"' not in text:
-            return text, None
-        inside = rb"[^%b\r\n]" % re.escape(self.separator)
-        if b' "' in text:
-            text = re.sub(rb"(?<!%b) *+(%b|(?=\"))" % (inside, QUOTED), rb"\1", text)
-        pattern = rb'(?:[^"]++|(?<=%b)"|%b *+(?!%b))*+' % (inside, QUOTED, inside)
-        end = next(re.finditer(pattern, text)).end()
-        return text, None if end == len(text) else end
+    def _row_end(self, text: bytes) -> tuple[int, bool]:
+        """Where the last whole row ends, and whether quoted cells may have spaces before them."""
+        codes = np.frombuffer(text, np.uint8)
+        quotes, is_edge = np.flatnonzero(codes == ord('"')), np.zeros(256, dtype=bool)
+        is_edge[list(b'"\r\n' + self.separator)] = True
+        # Where a program wrote them, quotes open and close in turn, at the edges of cells.
+        if is_edge[codes[quotes[::2] - 1]].all() and is_edge[codes[quotes[1::2] + 1]].all():
+            if len(quotes) % 2 == 0:
+                return len(text), False
+            ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+            return int(ends[quotes.searchsorted(ends) % 2 == 0].max(initial=-1)) + 1, False
+        rows = rb"(?:(?:%b%b)*+%b[\r\n])*+" % (self._cell, re.escape(self.separator), self._cell)
+        return next(re.finditer(rows, text)).end(), True
+
+    def _last_cell(self, text: bytes, start: int) -> int:
+        """Where the row that begins at `start` has the cell at which it breaks off."""
+        cells = re.compile(rb"(?:%b%b)*+" % (self._cell, re.escape(self.separator)))
+        return next(cells.finditer(text, start)).end()
+
+    @property
+    def _cell(self) -> bytes:
+        return rb'(?: *+%b *+|(?! *+")[^%b\r\n]*+)' % (QUOTED, re.escape(self.separator))
 
     def parse(self, chunk: Chunk, wanted: dict[str, int]) -> Any:
         """A table of the trimmed text of these columns, by name, without the blank rows."""
         text, places = self._unicode(chunk), [str(k) for k in range(len(self.columns))]
         separator = self.separator.decode()
+        if chunk.spaced:
+            text = re.sub(
+                rb"(?<![^%b\r\n]) *+(%b)" % (re.escape(self.separator), QUOTED), rb"\1", text
+            )
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),

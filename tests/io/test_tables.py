@@ -97,6 +97,15 @@ def test_rows_survive_any_cut_into_blocks(tmp_path, monkeypatch):
             read(tmp_path / "table.csv", text + "short\n")
 
 
+def test_cells_of_many_lines_are_read_a_block_at_a_time(tmp_path, monkeypatch):
+    for module in (delimited, streams):
+        monkeypatch.setattr(module, "LARGEST_BLOCK", 256)
+    for row in ('"%s",1,y\n', '5" disk, "%s",y\n'):
+        (tmp_path / "table.csv").write_text("name,size,y\n" + row % ("line\n" * 30) * 50)
+        sizes = [len(it.cells) for it in TableFile(tmp_path / "table.csv").parts(NAMES, list)]
+        assert (sum(sizes), max(sizes) < 5) == (50, True)
+
+
 def test_a_name_is_only_ever_a_local_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rows.csv").write_text(CLEAN)
