@@ -28,7 +28,8 @@ def fit(files: Any, options: Options) -> tuple[State, dict[str, Any]]:
         if options.scheduler:
             data = core.Data(*stack.enter_context(read_on_workers(files, options)))
         else:
-            data = core.Data(*files.whole()[:4], files.features)
+            X, y, weights, offset, _ = files.whole()
+            data = core.Data(X, y, weights, offset, files.features)
             files.require_room(data.y)
         weight = files.rows if data.sample_weight is None else float(data.sample_weight.sum())
         # Importing scikit-learn takes longer than most fits, so a plain fit does without it.

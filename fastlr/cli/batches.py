@@ -50,7 +50,7 @@ class TrainingData(ABC):
         self.name = ", ".join(names)
         self.size = sum(filter(None, sizes)) if all(sizes) else None
         self.has_classes = not options.regression
-        self.multilabel = bool(getattr(options, "multilabel", False))
+        self.multilabel = bool(options.multilabel)
         self.labels: dict[Any, str] = {}
         self.rows = 0
 

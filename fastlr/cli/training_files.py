@@ -29,10 +29,11 @@ class TrainingFiles(TrainingData):
     ) -> None:
         limit = "the command's limit on a model's size; number the features more densely"
         settings = MODEL_LIMIT, True, options.threads, verbose, span, limit
-        # The first rows settle a dialect that the options leave open. A worker has no such options.
-        dialect = {name: getattr(options, name, False) for name in ("multilabel", "weighted")}
-        dialect["multilabel"] = False if options.regression else dialect["multilabel"]
-        self.readers = [Reader(source(path), *settings, **dialect) for path in options.files]
+        # Where these are None, each file's first rows settle them.
+        several, weighted = not options.regression and options.multilabel, options.weighted
+        self.readers = [
+            Reader(source(path), *settings, several, weighted) for path in options.files
+        ]
         super().__init__(
             options, [it.name for it in self.readers], [it.size for it in self.readers]
         )

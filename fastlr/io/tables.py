@@ -53,7 +53,7 @@ class TableFile:
         self.source: Any = source
         self.name, self.threads, self.verbose = name_of(source), thread_count(n_jobs), verbose
         self.typed = extension(self.name) in (".parquet", ".pq")
-        self.stored = os.path.getsize(self.source) if is_path(source) else 0
+        self.stored = os.path.getsize(source) if is_path(source) else 0
         self.size = None if compressor(source) else self.stored or None
 
     def parts(

@@ -218,7 +218,9 @@ def test_several_labels_a_row_are_learnt(run, mode):
     assert run("predict model rows").out == "0,2\n1\n\n" * 30
 
 
-@pytest.mark.parametrize(("rows", "scale", "mode"), [(300, 5e4, ""), (9000, 30, ""), (9000, 5e4, "--online")])
+@pytest.mark.parametrize(
+    ("rows", "scale", "mode"), [(300, 5e4, ""), (9000, 30, ""), (9000, 5e4, "--online")]
+)
 def test_prices_are_not_taken_for_classes(run, rows, scale, mode):
     sizes = np.random.default_rng(0).lognormal(size=(rows, 1))
     fastlr.dump_svmlight(sizes, np.round(scale * sizes), "prices")
