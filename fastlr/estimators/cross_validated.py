@@ -89,7 +89,7 @@ class CrossValidated(ExactModel):
             result, attributes = self._search(data, rows, self._grid(rows), options, *routed)
         self._adopt(result, **self._attributes(result) | attributes)
         for stale in {"coefs_paths_", "cv_results_", "score_errors_"} - attributes.keys():
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         return self
 
     def fit_path(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Models:
@@ -180,7 +180,7 @@ class CrossValidated(ExactModel):
         estimator = self._plain(value, ratio)
         own = {name: vars(self)[name] for name in vars(estimator) if name in vars(self)}
         own.pop("l1_ratio", None)
-        vars(estimator).update(own, _model=model)
+        estimator.__dict__.update(own, _model=model)
         return estimator
 
     def _warn_of_edge(self, curve: Curve, grid: Grid) -> None:

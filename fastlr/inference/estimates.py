@@ -60,7 +60,7 @@ class Estimates:
 
         Its index is the name, or (output, name) if there are several outputs.
         """
-        import pandas as pd
+        import pandas as pd  # type: ignore[import-untyped]
 
         index = pd.Index(self.names, name="name")
         if self.coef.ndim == 2:
@@ -90,7 +90,7 @@ class Estimates:
             held = ~known & (coef == self._no_effect)
             axes.plot(coef[held], places[held], "o", color=colour, markersize=4, fillstyle="none")
             for place in places[~known & ~held]:
-                style = {"va": "center", "size": 8, "transform": axes.get_yaxis_transform()}
+                style: Any = {"va": "center", "size": 8, "transform": axes.get_yaxis_transform()}
                 axes.text(0.02, place, "not determined", color=colour, **style)
         axes.axvline(self._no_effect, color="0.5", linewidth=0.8, zorder=0)
         labels = [printable(self.names[k]) for k in shown]

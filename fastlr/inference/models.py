@@ -95,7 +95,11 @@ def summarise(model: Model, rows: Rows, tol: float, errors: Any, cluster: Any) -
         _lone(std_err),
         float(spare.min()) if is_student else np.inf,
         notes,
-        *map(_lone, (likelihood, aic, bic, r_squared, noise)),
+        log_likelihood=_lone(likelihood),
+        aic=_lone(aic),
+        bic=_lone(bic),
+        r_squared=_lone(r_squared),
+        noise_std=_lone(noise),
         dependent=dependent,
         separating=[names[column] for column in separating],
         model=model,
@@ -125,7 +129,9 @@ def _dependent(optima: list[Optimum], contrasts: Contrasts) -> list[tuple[int, .
     for found in {optimum.whole for optimum in optima}:
         root, nulls = contrasts(found.lifted_root), contrasts(found.nulls)
         involved = undetermined(root[:, :, None], nulls[..., None]).any(axis=1)
-        sets |= {tuple(np.flatnonzero(null).tolist()) for null in involved.T if null.any()}
+        sets |= {
+            tuple(np.flatnonzero(null).tolist()) for null in np.transpose(involved) if null.any()
+        }
     return sorted(sets)
 
 

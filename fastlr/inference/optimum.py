@@ -12,7 +12,7 @@ import numpy as np
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.inference.likelihoods import Categorical, Gaussian, Likelihood, Terms
 from fastlr.problem.information import Information, Mask, information, scores_of
-from fastlr.problem.separation import separation
+from fastlr.problem.separation import Separation, alone, together
 
 # The relative gap that is accepted of any fit, and the factor by which the decrement may overrate.
 DEFAULT_GAP, MARGIN = 1e-6, 2.0
@@ -72,13 +72,22 @@ class Checker:
         step = first = self._step(likelihood, limits, parameters)
         if isinstance(likelihood, Categorical) and self._may_separate(step, limits):
             scores = likelihood.class_scores(scores_of(self.X, parameters))
-            free = step.free.any(axis=1) & (limits.l2 == 0)
-            found = separation(self.X, likelihood.shares, likelihood.weights, scores, free)
-            if len(separating := found.columns):
-                gone = found.vanishing | (likelihood.shares @ likelihood.weights == 0)[:, None]
-                likelihood = replace(likelihood, vanishing=gone)
-                step = self._step(likelihood, limits, parameters)
-                misfit = bool((found.vanishing & (scores == scores.max(axis=0))).any())
+            rows = self.X, likelihood.shares, likelihood.weights
+            free, whole = step.free.any(axis=1) & (limits.l2 == 0), likelihood
+
+            def limit(found: Separation) -> tuple[Categorical, Step]:
+                gone = found.vanishing | (whole.shares @ whole.weights == 0)[:, None]
+                rest = replace(whole, vanishing=gone)
+                return rest, self._step(rest, limits, start)
+
+            if len((found := alone(*rows, free)).columns):
+                likelihood, step = limit(found)
+            if self._may_separate(step, limits):
+                found, known = together(*rows, scores, free, found), found
+                if (found.vanishing != known.vanishing).any():
+                    likelihood, step = limit(found)
+            separating = found.columns
+            misfit = bool((found.vanishing & (scores == scores.max(axis=0))).any())
 
         curvatures = step.terms.curvatures(0, 0)
         squares = np.append(self.X.squares(curvatures), curvatures.sum())
@@ -102,10 +111,8 @@ class Checker:
                     raise _not_the_optimum()
                 break
             parameters, step = moved, after
-        whole = first if len(separating) else step
-        return Optimum(
-            parameters, step.free, step.terms, step.information, whole.information, separating
-        )
+        before = (first if len(separating) else step).information
+        return Optimum(parameters, step.free, step.terms, step.information, before, separating)
 
     def _step(self, likelihood: Likelihood, limits: Constraints, parameters: FloatArray) -> Step:
         terms = likelihood.terms(scores_of(self.X, parameters))
@@ -131,9 +138,10 @@ class Checker:
     def _may_separate(self, step: Step, limits: Constraints) -> bool:
         if not (step.free.any(axis=1) & (limits.l2 == 0))[:-1].any() or not np.isfinite(step.gain):
             return False
-        assert step.terms.probabilities is not None
+        probabilities = step.terms.probabilities
+        assert probabilities is not None
         # Rows that are fitted to within rounding have no say in the step.
-        if step.terms.probabilities.min() < 1e-20:
+        if ((probabilities > 0) & (probabilities < 1e-20)).any():
             return True
         return bool(np.abs(scores_of(self.X, step.direction)).max() > SUSPECT_STEP)
 

@@ -108,7 +108,7 @@ def _cluster_products(basis: Basis, residuals: FloatArray, groups: IntArray) -> 
         total = scipy.sparse.csr_array((scales[members], members, starts))
         parts += [total @ X, total @ dense]
     if isinstance(X, np.ndarray):
-        sums = np.hstack(parts)
+        sums: Any = np.hstack(parts)
     else:
         sums = scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in parts], format="csr")
     gram = as_matrix(sums, basis.X.backend.name, basis.X.threads).gram(np.ones(len(starts) - 1))

@@ -142,7 +142,7 @@ class Summary(Estimates):
         effects, changes = average_effects(self._X, self._weights, probabilities, slopes, moves)
         errors = np.linalg.norm(changes, axis=2)
         is_open = undetermined(self._contrasts(target.inverse_root), self._contrasts(target.nulls))
-        errors[(is_open.any(axis=1) | target.unknown(self._contrasts).all(axis=1))[:-1]] = np.nan
+        errors[is_open[:-1].any(axis=1) | target.unknown(self._contrasts)[:-1].all(axis=1)] = np.nan
         return np.stack([effects.T, errors.T])[:, int(len(probabilities) == 2) :]
 
     def wald_test(self, column: Any) -> WaldTest:
@@ -174,7 +174,7 @@ class Summary(Estimates):
         if not len(coef) or not np.isfinite(root).all():
             return WaldTest(np.nan, np.nan, len(coef))
         # Whitened by the model's own errors, so that units and correlations cannot hide the rank.
-        lower = np.linalg.qr(inverse_root.T, mode="r").T
+        lower = np.transpose(np.linalg.qr(inverse_root.T, mode="r"))
         left, sizes, _ = np.linalg.svd(np.linalg.solve(lower, root), full_matrices=False)
         if (rank := np.count_nonzero(sizes > SINGULAR * sizes.max(initial=0.0))) < len(coef):
             raise ValueError(

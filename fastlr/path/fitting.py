@@ -63,7 +63,7 @@ def fit_paths(
         path.like = replace(fit.model, weights=np.broadcast_to(0.0, fit.model.weights.shape))
 
     with progress(options.verbose, "fit paths", len(folds) * sum(map(len, grids))) as advance:
-        run_chains(lambda check: [chain(*place, check) for place in places], threads)
+        run_chains(lambda check: [chain(fold, grid, check) for fold, grid in places], threads)
     return paths
 
 

@@ -4,6 +4,8 @@ With the intercept at its best, the loss is L(w) = L(0) + g'w + w'Hw / 2 exactly
 times t are a dual point, whose gap is (1 - t)^2 L(w) plus the penalty's own.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastlr.data.design import EPSILON
@@ -64,10 +66,10 @@ class GramPath(Block):
         self.gram, self.lengths = grams.of(problem.design.shards.local)
         state = State(objective, self.origin)
         super().__init__(state, objective, np.arange(width), 1.0)
-        self.table = np.zeros((len(Coordinates._fields), width))
-        self.table[1] = state.gradient[:-1, 0]
-        self.centring, gain = self.centre(Coordinates(*self.table), state.gradient[-1])
-        self.first_slopes, self.first_loss = self.table[1].copy(), state.loss_value - gain
+        self.coordinates: Any = Coordinates(*np.zeros((len(Coordinates._fields), width)))
+        self.coordinates.slopes[:] = state.gradient[:-1, 0]
+        self.centring, gain = self.centre(self.coordinates, state.gradient[-1])
+        self.first_slopes, self.first_loss = self.coordinates.slopes.copy(), state.loss_value - gain
 
     def _hessian(self, objective: Objective, share: float) -> tuple[FloatArray, IntArray]:
         side = self.size + objective.intercept
@@ -77,7 +79,7 @@ class GramPath(Block):
         self, penalty: Regularisation, options: Options, start: FloatArray | None
     ) -> Fit | None:
         """None if the fit cannot be proved from the matrix."""
-        objective, c = self.problem.objective(penalty), Coordinates(*self.table)
+        objective, c = self.problem.objective(penalty), self.coordinates
         each, tol = objective.penalty, DEFAULT_GAP if options.tol is None else options.tol
         given = (
             (self.origin if start is None else start)[:-1],
@@ -104,7 +106,7 @@ class GramPath(Block):
             self.minimise(c, Stop(0.0, tol * value / 8.0 ** (attempt + 1)), np.zeros(self.size))
         return None
 
-    def _gap(self, c: Coordinates, moves: FloatArray) -> tuple[float, float, float]:
+    def _gap(self, c: Any, moves: FloatArray) -> tuple[float, float, float]:
         """The gap, the objective and their rounding. This also sets the slopes and tolerances."""
         moved = np.flatnonzero(moves)
         if 4 * len(moved) < self.size:

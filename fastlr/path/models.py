@@ -69,7 +69,7 @@ def each_scores(X: Matrix, models: Sequence[Packed], like: Model) -> Iterator[Fl
     for each in models:
         flat[each.places] = True
     flat[0] = True
-    used = flat.reshape(-1, outputs).any(axis=1)
+    used = np.asarray(flat.reshape(-1, outputs).any(axis=1))
     if 2 * np.count_nonzero(used) > len(used):
         used[:] = True
     else:

@@ -28,7 +28,7 @@ class Curve:
     def of(cls, scores: FloatArray, neg_losses: FloatArray) -> Self:
         """Over the folds that have a score. A penalty that lacks one of those has a mean of NaN."""
         defined = np.isfinite(scores)
-        kept = defined.any(axis=(1, 2))
+        kept = np.asarray(defined.any(axis=(1, 2)))
         if not kept.any() or not defined[kept].all(axis=0).any():
             raise NoScore("finite")
         scores, count = np.where(defined, scores, np.nan)[kept], np.count_nonzero(kept)

@@ -142,8 +142,8 @@ def information(X: Matrix, curvatures: RowMatrices, l2: FloatArray, free: Mask) 
         full[moving] = part
         return full.reshape(basis.width, outputs, part.shape[1])
 
-    nulls = np.kron(nulls, np.eye(outputs)).reshape(len(free), outputs, -1)
-    return Information(basis, placed(root), np.dstack([nulls, basis.lifted(placed(rest))]))
+    each = np.kron(nulls, np.eye(outputs)).reshape(len(free), outputs, -1)
+    return Information(basis, placed(root), np.dstack([each, basis.lifted(placed(rest))]))
 
 
 def _conditioned(
@@ -170,12 +170,16 @@ def _conditioned(
         weak, step = weak[:, ~empty], 1 + BATCH_ENTRIES // rows
         for first in range(0, weak.shape[1], step):
             part = weak[:, first : first + step]
-            overlap = basis.transposed_times(weights * basis.times(part))
-            overlap += basis.lowered(l2[:, None] * basis.lifted(part))
-            part = part - root @ (root.T @ overlap)
-            left, lifted = basis.times(part), basis.lifted(part)
-            rounding = noise @ np.abs(lifted)
-            real = left**2 @ weights + l2 @ lifted**2 > rounding**2
+            for refined in (False, True):
+                left, lifted = basis.times(part), basis.lifted(part)
+                rounding = noise @ np.abs(lifted)
+                real = left**2 @ weights + l2 @ lifted**2 > rounding**2
+                if refined or not real.any():
+                    break
+                overlap = basis.transposed_times(weights * left) + basis.lowered(
+                    l2[:, None] * lifted
+                )
+                part = part - root @ (root.T @ overlap)
             nulls.append(lifted[:, ~real] / rounding[~real])
             combinations.append(lifted[:, real])
             columns_left.append(left[real])

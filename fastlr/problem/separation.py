@@ -19,7 +19,6 @@ from fastlr.problem.information import (
     class_curvatures,
     class_scores,
     information,
-    scores_of,
     undetermined,
 )
 
@@ -32,6 +31,7 @@ MOST_COEFFICIENTS = 1500
 MOST_WORK, NEGLIGIBLE = 3e9, 1e-6
 # A change in a margin is rounding under this share of the terms that make it.
 ROUNDING = 1e-7
+SAMPLED_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,8 @@ def separating_columns(
     outputs = scores.reshape(len(weights), -1).T
     shares = class_shares(targets, max(2, len(outputs)))
     if len(free) * len(outputs) <= MOST_COEFFICIENTS:
-        return separation(X, shares, weights, class_scores(outputs), free).columns
+        known = alone(X, shares, weights, free)
+        return together(X, shares, weights, class_scores(outputs), free, known).columns
     return np.unique(_thresholds(X, (shares > 0) & (weights > 0), free)[0])
 
 
@@ -66,21 +67,32 @@ def class_shares(targets: Any, classes: int) -> FloatArray:
     return (np.arange(classes)[:, None] == targets.ravel()).astype(np.float64)
 
 
-def separation(
-    X: Matrix, shares: FloatArray, weights: FloatArray, scores: FloatArray, free: Mask
-) -> Separation:
-    """Columns that separate alone come first, and then combinations for the rows that are left."""
-    member, stored = (shares > 0) & (weights > 0), native(X)
+def alone(X: Matrix, shares: FloatArray, weights: FloatArray, free: Mask) -> Separation:
+    """The columns that each separate by a threshold."""
+    member = (shares > 0) & (weights > 0)
     vanishing = np.zeros_like(member)
     columns, classes, signs, cuts = _thresholds(X, member, free)
-    chosen = stored[:, columns] if isinstance(X, DenseMatrix) else stored[:, columns].tocsc()
-    for place, (k, sign, cut) in enumerate(zip(classes, signs, cuts, strict=True)):
+    distinct, places = np.unique(columns, return_inverse=True)
+    chosen = _by_columns(native(X.take_columns(distinct)))
+    for place, k, sign, cut in zip(places, classes, signs, cuts, strict=True):
         values = sign * _dense(chosen[:, [place]]).ravel().astype(np.float64)
         vanishing[k] |= values < cut
-        vanishing[np.arange(len(member)) != k] |= values > cut
-    vanishing &= weights > 0
-    together = _combinations(X, member, weights, scores, free, vanishing)
-    return Separation(np.union1d(columns, together), vanishing)
+        vanishing |= np.outer(np.arange(len(member)) != k, values > cut)
+    return Separation(distinct, vanishing & (weights > 0))
+
+
+def together(
+    X: Matrix,
+    shares: FloatArray,
+    weights: FloatArray,
+    scores: FloatArray,
+    free: Mask,
+    known: Separation,
+) -> Separation:
+    """What is `known`, and what combinations of columns separate among the other rows."""
+    vanishing = known.vanishing.copy()
+    columns = _combinations(X, (shares > 0) & (weights > 0), weights, scores, free, vanishing)
+    return Separation(np.union1d(known.columns, columns), vanishing)
 
 
 def native(X: Any) -> Any:
@@ -92,23 +104,40 @@ def _dense(array: Any) -> Any:
     return array if isinstance(array, np.ndarray) else array.toarray()
 
 
+def _by_columns(array: Any) -> Any:
+    return array if isinstance(array, np.ndarray) else array.tocsc()
+
+
 def _thresholds(X: Matrix, member: Mask, free: Mask) -> tuple[Any, ...]:
     """Each (column, class, sign, cut) for which sign * column >= cut in just that class's rows."""
-    present, stored = np.flatnonzero(member.any(axis=1)), native(X)
-    ranges = np.empty((2, len(present), X.shape[1]))
-    for place, k in enumerate(present):
-        rows = stored[member[k]] if isinstance(X, DenseMatrix) else stored[member[k]].tocsc()
-        ranges[:, place] = _dense(rows.min(axis=0)).ravel(), _dense(rows.max(axis=0)).ravel()
-    found = [np.empty((4, 0))]
+    present, columns = np.flatnonzero(member.any(axis=1)), np.flatnonzero(free[:-1])
+    member, found = member[present], np.empty((5, 0))
+    if len(present) > 1 and len(columns):
+        # Some rows of each class rule most columns out.
+        each = map(np.flatnonzero, member)
+        rows = np.concatenate([it[:: 1 + len(it) // SAMPLED_ROWS] for it in each])
+        sampled = _cuts(native(X.take_rows(rows)), member[:, rows], free[-1])
+        columns = np.intersect1d(columns, sampled[0].astype(np.int64))
+        found = _cuts(native(X.take_columns(columns)), member, free[-1]) if len(columns) else found
+    found = found[:, found[4] > 0]
+    places, classes, signs = found[:3].astype(np.int64)
+    return columns[places], present[classes], signs, found[3]
+
+
+def _cuts(stored: Any, member: Mask, intercept: bool) -> FloatArray:
+    """The column, class, sign and cut of each threshold, and whether any row is off it."""
+    ranges, found = np.empty((2, len(member), stored.shape[1])), []
+    for k, own in enumerate(member):
+        rows = _by_columns(stored[np.flatnonzero(own)])
+        ranges[:, k] = _dense(rows.min(axis=0)).ravel(), _dense(rows.max(axis=0)).ravel()
     for sign, (low, high) in ((1, ranges), (-1, -ranges[::-1])):
-        for place, k in enumerate(present if len(present) > 1 else []):
-            rival = np.delete(high, place, axis=0).max(axis=0)
-            cut = (low[place] + rival) / 2 * free[-1]
+        for k in range(len(member) == 2, len(member)):
+            rival = np.delete(high, k, axis=0).max(axis=0)
+            cut = (low[k] + rival) / 2 * intercept
             varies = (high.max(axis=0) > cut) | (low.min(axis=0) < cut)
-            columns = np.flatnonzero(free[:-1] & varies & (rival <= cut) & (cut <= low[place]))
-            found.append(np.stack(np.broadcast_arrays(columns, k, sign, cut[columns])))
-    table = np.hstack(found)
-    return *table[:3].astype(np.int64), table[3]
+            at = np.flatnonzero((rival <= cut) & (cut <= low[k]))
+            found.append(np.stack(np.broadcast_arrays(at, k, sign, cut[at], varies[at])))
+    return np.hstack(found)
 
 
 def _combinations(
@@ -121,8 +150,11 @@ def _combinations(
     def open_directions(gone: Mask) -> FloatArray:
         """The changes that move no class that stays against another; the first class's are 0."""
         even = ~gone / np.maximum((~gone).sum(axis=0), 1)
-        found = information(X, class_curvatures(even, 1.0 * (weights > 0)), 0.0 * free, moving)
-        return found.nulls * undetermined(found.lifted_root[:, :, None], found.nulls[..., None])
+        found = information(
+            X, class_curvatures(even, np.sign(weights)), np.zeros(len(free)), moving
+        )
+        nulls = found.nulls * undetermined(found.lifted_root[:, :, None], found.nulls[..., None])
+        return nulls[..., nulls.any(axis=(0, 1))]
 
     rivals, probabilities = ~member & ~vanishing & (weights > 0), special.softmax(scores, axis=0)
     # A fit may stop as soon as it has every row right.
@@ -130,12 +162,21 @@ def _combinations(
     candidates = rivals & (all_right | (probabilities < UNLIKELY))
     if not candidates.any():
         return np.arange(0)
+    own = member[1].astype(np.int64) if outputs == 1 else member.argmax(axis=0)
     directions, (classes, rows) = open_directions(vanishing | candidates), np.nonzero(candidates)
+    if not directions.size:
+        return np.arange(0)
     if len(rows) * directions.shape[2] ** 2 > MOST_WORK:
         candidates &= all_right | (probabilities < NEGLIGIBLE)
     else:
-        margins = _margins(X, directions, rows, member.argmax(axis=0), classes)
-        candidates[classes, rows] = _strictly_positive(margins)
+        # Most rows are touched by no direction, and a random one finds those that are.
+        mixture = np.random.default_rng(0).normal(size=directions.shape[2])
+        probe = directions @ (mixture / np.abs(directions).max(axis=(0, 1)))
+        touched = _margins(X, probe[..., None], rows, own, classes, 1e-6 * ROUNDING)[:, 0] != 0
+        classes, rows, candidates = classes[touched], rows[touched], np.zeros_like(candidates)
+        if len(rows):
+            margins = _margins(X, directions, rows, own, classes, ROUNDING)
+            candidates[classes, rows] = _strictly_positive(margins)
     if not candidates.any():
         return np.arange(0)
     before = open_directions(vanishing)[:-1].any(axis=(1, 2))
@@ -146,19 +187,24 @@ def _combinations(
 
 
 def _margins(
-    X: Matrix, directions: FloatArray, rows: IntArray, own: IntArray, classes: IntArray
+    X: Matrix,
+    directions: FloatArray,
+    rows: IntArray,
+    own: IntArray,
+    classes: IntArray,
+    rounding: float,
 ) -> FloatArray:
     """How each direction raises the own class of each of `rows` against that one of `classes`."""
-    margins, stored = np.empty((len(rows), directions.shape[2])), abs(native(X)[rows])
-    part, places = X.take_rows(rows), np.arange(len(rows))
-    for number, direction in enumerate(np.moveaxis(directions, 2, 0)):
-        change = class_scores(scores_of(part, direction))
-        margin = change[own[rows], places] - change[classes, places]
-        sizes = np.abs(direction).max(axis=1)
-        margins[:, number] = margin * (
-            np.abs(margin) > ROUNDING * (stored @ sizes[:-1] + sizes[-1])
-        )
-    return margins
+    sizes = np.abs(directions).max(axis=1)
+    used = np.flatnonzero(sizes[:-1].any(axis=1))
+    stored = native(X.take_columns(used).take_rows(rows))
+    changes = stored @ directions[used].reshape(len(used), directions[0].size)
+    changes = changes.reshape(len(rows), *directions.shape[1:]) + directions[-1]
+    if directions.shape[1] == 1:
+        margins = changes[:, 0] * (own[rows] - classes)[:, None]
+    else:
+        margins = changes[np.arange(len(rows)), own[rows]] - changes[np.arange(len(rows)), classes]
+    return margins * (np.abs(margins) > rounding * (abs(stored) @ sizes[used] + sizes[-1]))
 
 
 def _strictly_positive(margins: FloatArray) -> Mask:
