@@ -30,6 +30,8 @@ from fastlr.path.validation import Rows
 from fastlr.problem.regularisation import Regularisation
 
 COUNT = Interval(Integral, 1, None, closed="left")
+# Attributes that only some fits have.
+OPTIONAL = {"alpha_", "alphas_", "coefs_paths_", "cv_results_", "score_errors_"}
 
 
 class CrossValidated(ExactModel):
@@ -83,12 +85,11 @@ class CrossValidated(ExactModel):
         """
         self._validate_params()
         data, options = self._data(X, y, sample_weight, offset), self._options()
-        with serial_blas():
-            rows = Rows.of(data, self._family(), self._weakest(), options)
-            routed = self._routed("fit", sample_weight is not None, rows.given.weights, params)
-            result, attributes = self._search(data, rows, self._grid(rows), options, *routed)
+        rows, grid = self._prepared(data, options)
+        routed = self._routed("fit", sample_weight is not None, rows.given.weights, params)
+        result, attributes = self._search(data, rows, grid, options, *routed)
         self._adopt(result, **self._attributes(result) | attributes)
-        for stale in {"coefs_paths_", "cv_results_", "score_errors_"} - attributes.keys():
+        for stale in OPTIONAL - attributes.keys():
             self.__dict__.pop(stale, None)
         return self
 
@@ -110,18 +111,18 @@ class CrossValidated(ExactModel):
         """
         self._validate_params()
         data, options = self._data(X, y, sample_weight, offset), self._options()
-        with serial_blas():
-            rows = Rows.of(data, self._family(), self._weakest(), options)
-            grid = self._grid(rows)
-            (paths,) = fit_paths(rows.problem, [None], grid.penalties(self._at), options)
+        rows, grid = self._prepared(data, options)
+        (paths,) = fit_paths(rows.problem, [None], grid.penalties(self._at), options)
         for message in [path.warning for path in paths if path.warning][:1]:
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         models = [model for path in paths for model in path.models]
         ratios = grid.ratios.repeat(grid.values.shape[1])
         return Models(models, paths[0].like, grid.values.ravel(), ratios)
 
-    def _weakest(self) -> Regularisation:
-        return self._grid(None).weakest(self._at)
+    def _prepared(self, data: Data, options: Options) -> tuple[Rows, Grid]:
+        with serial_blas():
+            rows = Rows.of(data, self._family(), self._grid(None).weakest(self._at), options)
+            return rows, self._grid(rows)
 
     def _search(
         self,
@@ -156,7 +157,8 @@ class CrossValidated(ExactModel):
             path, place = curve.chosen(self.select)
             value, ratio = grid.values[path, place], grid.ratios[path]
             start = mean_model([own[path].models[place] for own in paths], like)
-            result = rows.problem.solve(self._at(value, ratio), options, start)
+            with serial_blas():
+                result = rows.problem.solve(self._at(value, ratio), options, start)
         else:
             result, value, ratio = _averaged(paths, scores, neg_losses, grid, self.select)
         attributes = self._results(rows, grid, float(value), float(ratio))

@@ -31,10 +31,13 @@ class ElasticNetCV(CrossValidated, LeastSquares):
         None means five folds.
     select : {"best", "1se"}, default="best"
         "1se" takes the largest alpha within one standard error of the best score.
+    n_alphas : int, optional
+        The count, as older versions of scikit-learn take it.
 
     Attributes
     ----------
     alpha_, l1_ratio_ : float
+    l1_ratios_ : ndarray
     alphas_ : ndarray of shape (n_alphas,) or (n_l1_ratios, n_alphas)
         Falling. A count makes a row for each ratio.
     mse_path_ : ndarray of shape (n_alphas, n_folds) or (n_l1_ratios, n_alphas, n_folds)
@@ -108,15 +111,15 @@ class ElasticNetCV(CrossValidated, LeastSquares):
         return Grid.of("alpha", np.outer(first / ratios, shares), ratios, derived=True)
 
     def _fitted_grid(self) -> tuple[Grid, float, float]:
-        own, ratios = vars(self), as_ratios(np.atleast_1d(self.l1_ratio), "l1_ratio")
-        return Grid.of("alpha", own["alphas_"], ratios), own["alpha_"], own["l1_ratio_"]
+        own = vars(self)
+        return Grid.of("alpha", own["alphas_"], own["l1_ratios_"]), own["alpha_"], own["l1_ratio_"]
 
     def _at(self, value: float, ratio: float) -> Regularisation:
         return self._regularisation(value * ratio, value * (1.0 - ratio), None)
 
     def _results(self, rows: Rows, grid: Grid, value: float, ratio: float) -> dict[str, Any]:
         alphas = grid.values if grid.derived and len(grid.ratios) > 1 else grid.values[0].copy()
-        return {"alpha_": value, "l1_ratio_": ratio, "alphas_": alphas}
+        return {"alpha_": value, "l1_ratio_": ratio, "alphas_": alphas, "l1_ratios_": grid.ratios}
 
     @property
     def mse_path_(self) -> FloatArray:

@@ -153,8 +153,11 @@ random_state, solver, max_iter, verbose, n_jobs, backend, dual, intercept_scalin
         return Grid.of(name, values, ratios, derived)
 
     def _fitted_grid(self) -> tuple[Grid, float, float]:
-        own, name = vars(self), "C" if self.alphas is None else "alpha"
+        own, name = vars(self), "alpha" if "alphas_" in vars(self) else "C"
         return Grid.of(name, own[f"{name}s_"], own["l1_ratios_"]), own[f"{name}_"], own["l1_ratio_"]
+
+    def _penalty(self) -> Regularisation:
+        return self._penalty_at(vars(self)["C_"], vars(self)["l1_ratio_"])
 
     def _at(self, value: float, ratio: float) -> Regularisation:
         if self.alphas is None:

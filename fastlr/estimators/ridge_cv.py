@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
+from fastlr.backends.threads import serial_blas
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.estimators.cross_validated import CrossValidated
 from fastlr.estimators.least_squares import LeastSquares, Ridge
@@ -142,7 +143,7 @@ class RidgeCV(CrossValidated, LeastSquares):
         splitting: dict[str, Any],
         scoring: dict[str, Any],
     ) -> tuple[Fit, dict[str, Any]]:
-        found = left_out(rows.problem, grid.values[0]) if self.cv is None else None
+        found = left_out(rows.problem, grid.values[0], options) if self.cv is None else None
         if found is None:
             if self.alpha_per_target or self.store_cv_results:
                 raise ValueError(
@@ -168,7 +169,8 @@ class RidgeCV(CrossValidated, LeastSquares):
         places = [curve.chosen(self.select)[1] for curve in judged]
         scores = np.array([it.means[0, k] for it, k in zip(judged, places, strict=True)])
         value, best = (it if len(it) > 1 else it.item() for it in (grid.values[0, places], scores))
-        result = rows.problem.solve(self._at(value, 0.0), options, models[places[0]])
+        with serial_blas():
+            result = rows.problem.solve(self._at(value, 0.0), options, models[places[0]])
         attributes = self._results(rows, grid, value, 0.0) | {
             "best_score_": best,
             "scores_": grid.as_given(together.means[None]),

@@ -32,7 +32,10 @@ class Gaussian:
     def terms(self, scores: FloatArray) -> Terms:
         errors = self.y - scores
         loss = float(errors[0] ** 2 @ self.weights) / 2
-        return Terms(loss, self.weights * errors, lambda a, b: self.weights)
+        return Terms(loss, self.weights * errors, self._curvatures)
+
+    def _curvatures(self, a: int, b: int) -> FloatArray:
+        return self.weights
 
     def null_loss(self, intercept: bool) -> float:
         return self.terms(np.array([[intercept * np.average(self.y, weights=self.weights)]])).loss

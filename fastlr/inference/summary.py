@@ -1,5 +1,6 @@
 """A fitted model's coefficients with their uncertainty, and what follows from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -212,9 +213,12 @@ class Summary(Estimates):
 
 
 def _as_list(column: Any) -> list[Any]:
-    if isinstance(column, list) and not column:
+    """A tuple is one column, a cross."""
+    is_several = isinstance(column, Iterable) and not isinstance(column, str | tuple)
+    columns = list(column) if is_several else [column]
+    if not columns:
         raise ValueError("column is an empty list; name at least one column")
-    return column if isinstance(column, list) else [column]
+    return columns
 
 
 def _score_errors(target: Target, X: Matrix, scores: FloatArray | None) -> FloatArray:

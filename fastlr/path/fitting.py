@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastlr.backends.threads import serial_blas
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.fit import Fit, Options, Problem
 from fastlr.model import Model
@@ -48,7 +49,6 @@ def fit_paths(
     places = list(np.ndindex(len(folds), len(grids)))
     assert problem.design.shards.local is not None
     X, suited = problem.design.shards.local.X, [gram.suits(problem, it, options) for it in grids]
-    grams = gram.Grams(problem.design.shards.local) if any(suited) else None
     threads = min(X.threads_for(LEAST_PASSES), len(places))
 
     def chain(fold: int, grid: int, check: Report) -> Iterator[None]:
@@ -62,7 +62,9 @@ def fit_paths(
             yield advance()
         path.like = replace(fit.model, weights=np.broadcast_to(0.0, fit.model.weights.shape))
 
-    with progress(options.verbose, "fit paths", len(folds) * sum(map(len, grids))) as advance:
+    total = len(folds) * sum(map(len, grids))
+    with serial_blas(), progress(options.verbose, "fit paths", total) as advance:
+        grams = gram.Grams(problem.design.shards.local) if any(suited) else None
         run_chains(lambda check: [chain(fold, grid, check) for fold, grid in places], threads)
     return paths
 

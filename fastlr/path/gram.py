@@ -95,7 +95,7 @@ class GramPath(Block):
         for attempt in range(ATTEMPTS + 1):
             moves = c.weights - self.origin[:-1, 0]
             gap, value, rounding = self._gap(c, moves)
-            if gap + rounding <= tol * (value - gap):
+            if gap + rounding < tol * (value - gap):
                 parameters = np.append(c.weights, self.intercepts(self.centring, moves))[:, None]
                 parameters[-1] += self.origin[-1]
                 whole = self.problem.design.to_user(parameters)[0]

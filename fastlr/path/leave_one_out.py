@@ -5,13 +5,17 @@ With more columns than rows, the same is (G y)_i / G_ii for G = (K + alpha I)^-1
 rows' products (Rifkin and Lippert, 2007). Targets and errors are (rows, targets).
 """
 
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from fastlr.backends.threads import serial_blas
 from fastlr.data.dense import DenseMatrix, blas_cost
 from fastlr.data.design import Design
 from fastlr.data.matrix import FloatArray
@@ -25,6 +29,8 @@ from fastlr.solvers.factor import Columns
 
 # The side of the largest matrix that is factorised: 130 MB, and some seconds.
 LARGEST_SIDE = 4000
+# Past this side it takes a tenth of a second.
+LONG_SIDE = 600
 # The multiply-adds that the leverages may take. Past that, five folds are far quicker.
 MOST_WORK = 1e12
 # The relative rounding that the errors may have, and that a choice of single precision may add.
@@ -76,13 +82,14 @@ class LeftOut:
             blocks = (slice(k, min(k + step, last)) for k in range(first, last, step))
             return [work(rows, self.solved.errors(rows)) for rows in blocks]
 
-        parts = self.shard.X.each_range(share, blas_cost(self.solved.row_entries) / 4)
+        with serial_blas():
+            parts = self.shard.X.each_range(share, blas_cost(self.solved.row_entries) / 4)
         return [result for part in parts for result in part]
 
 
-def left_out(problem: Problem, alphas: FloatArray) -> LeftOut | None:
+def left_out(problem: Problem, alphas: FloatArray, options: Options) -> LeftOut | None:
     """None if there are bounds, or if a factorisation would be too slow or too inexact."""
-    shard, found = problem.design.shards.local, None
+    shard = problem.design.shards.local
     assert shard is not None
     rows, width = int(np.count_nonzero(shard.weights)), shard.shape[1]
     if rows < 2:
@@ -90,15 +97,31 @@ def left_out(problem: Problem, alphas: FloatArray) -> LeftOut | None:
     if problem.unit.bounded:
         return None
     l2 = np.broadcast_to(problem.unit.l2, (width, 1))[:, 0]
-    if rows < width and rows <= LARGEST_SIDE:
-        found = _by_rows(problem.design, shard, l2, alphas)
-    if found is None and width <= LARGEST_SIDE and shard.entries * width <= MOST_WORK:
-        found = _by_columns(problem.design, shard, l2, alphas)
+    design = problem.design
+
+    def factorised() -> Solved | None:
+        found = (
+            _by_rows(design, shard, l2, alphas) if rows < width and rows <= LARGEST_SIDE else None
+        )
+        if found is None and width <= LARGEST_SIDE and shard.entries * width <= MOST_WORK:
+            return _by_columns(design, shard, l2, alphas)
+        return found
+
+    is_long = min(rows, width) > LONG_SIDE
+    # Only LAPACK can share out a long factorisation, and only another thread can be left at Ctrl-C.
+    with nullcontext() if is_long and options.n_jobs is None else serial_blas():
+        if is_long and threading.current_thread() is threading.main_thread():
+            future = (pool := ThreadPoolExecutor(1)).submit(factorised)
+            pool.shutdown(wait=False)
+            found = future.result()
+        else:
+            found = factorised()
     return None if found is None else LeftOut(problem, shard, found)
 
 
 def _by_columns(design: Design, shard: Shard, l2: FloatArray, alphas: FloatArray) -> Solved:
-    columns, X, y = Columns.of(design), replace(shard.X, threads=1), shard.y
+    with serial_blas():
+        columns, X, y = Columns.of(design), replace(shard.X, threads=1), shard.y
     factor, mean, width = columns.factor(alphas.min() * l2, LARGEST_ERROR), columns.mean, len(l2)
     # Where the Hessian at the least alpha is I and the penalty diagonal, all Hessians are diagonal.
     penalties, rotation = np.linalg.eigh(factor.root.T * l2[factor.basic] @ factor.root)

@@ -51,8 +51,8 @@ class Curve:
             return path, place
         if np.isnan(error := self.errors[path, place]):
             raise ValueError(
-                "select='1se' needs the standard error of the best score, which takes at least "
-                "two folds that have a score; give cv more folds, or use select='best'"
+                "select='1se' needs the standard error of the best score, which takes two folds "
+                "that have a score, or leave-one-out squared errors; change cv, or use 'best'"
             )
         return path, int(np.argmax(self.means[path] >= self.means[path, place] - error))
 

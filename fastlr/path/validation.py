@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from fastlr.backends.threads import serial_blas
 from fastlr.data.layouts import sparse_if_thin
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.shards import Shard
@@ -64,9 +65,10 @@ class Rows:
         if truth.weights.any():
             X, offsets = self.given.X.take_rows(rows), self.given.offsets
             shifts = 0.0 if offsets is None else offsets[rows].reshape(len(rows), -1)
-            for number, scores in enumerate(each_scores(X, models, paths[0].like)):
-                scores += shifts
-                table[:, number] = neg_loss(truth, scores)
-                if metric is not None:
-                    table[1, number] = metric(truth, scores)
+            with serial_blas():
+                for number, scores in enumerate(each_scores(X, models, paths[0].like)):
+                    scores += shifts
+                    table[:, number] = neg_loss(truth, scores)
+                    if metric is not None:
+                        table[1, number] = metric(truth, scores)
         return table.reshape(2, len(paths), -1)

@@ -9,7 +9,7 @@ Parameters have a row for each column of [X 1]. Arrays over the rows of X have t
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import TypeAlias
 
@@ -233,11 +233,11 @@ def class_scores(scores: FloatArray) -> FloatArray:
 
 def class_curvatures(probabilities: FloatArray, weights: FloatArray) -> RowMatrices:
     """The log loss's second derivatives in the outputs, weights * (diag(p) - p p')."""
-    first = int(len(probabilities) == 2)
+    return partial(_class_curvatures, probabilities, weights)
 
-    def curvatures(a: int, b: int) -> FloatArray:
-        # The sum of the others keeps the digits that 1 - p would lose.
-        other = np.delete(probabilities, first + a, 0).sum(0) if a == b else -probabilities[b]
-        return weights * probabilities[first + a] * other
 
-    return curvatures
+def _class_curvatures(probabilities: FloatArray, weights: FloatArray, a: int, b: int) -> FloatArray:
+    own = a + (len(probabilities) == 2)
+    # The sum of the others keeps the digits that 1 - p would lose.
+    other = np.delete(probabilities, own, 0).sum(0) if a == b else -probabilities[b]
+    return weights * probabilities[own] * other

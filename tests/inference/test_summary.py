@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -297,6 +299,14 @@ def test_only_the_rows_of_the_fit_are_accepted(classes, penalised):
     order = np.random.default_rng(0).permutation(200)
     shuffled = model.summary(X[order], y[order], weights[order])
     assert_allclose(shuffled.std_err, model.summary(X, y, weights).std_err)
+
+
+@pytest.mark.parametrize("classes", [None, 2])
+def test_a_summary_can_be_pickled(classes):
+    table = summary(plain(classes), *sample(classes))
+    assert str(pickle.loads(pickle.dumps(table)).marginal_effects()) == str(
+        table.marginal_effects()
+    )
 
 
 def test_a_loose_fit_gives_the_same_table():

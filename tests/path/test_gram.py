@@ -25,6 +25,11 @@ def test_a_path_on_correlated_columns_is_within_tol_with_no_other_solver(shape, 
         assert objective(X, y, alpha, model.coef_, 0) <= best * (1 + 1e-5)
 
 
+def test_a_constant_target_gets_no_weights():
+    model = LassoCV(alphas=2, cv=2).fit(np.eye(6)[:, :2], np.full(6, 3.0))
+    assert (model.coef_.any(), model.intercept_) == (False, 3.0)
+
+
 def test_columns_that_the_matrix_cannot_resolve_still_reach_the_optimum():
     rng = np.random.default_rng(0)
     start, length = 1.7e9 + 1e8 * rng.random(100), rng.normal(size=100)
