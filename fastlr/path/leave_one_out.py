@@ -165,9 +165,10 @@ def _by_rows(design: Design, shard: Shard, l2: FloatArray, alphas: FloatArray) -
     kept, free = np.flatnonzero(weights), np.flatnonzero(l2 == 0)
     if len(free) >= len(kept):
         return None
-    roots, stored = np.sqrt(weights[kept])[:, None], native(X)[kept]
+    roots = np.sqrt(weights[kept])[:, None]
+    stored = native(X if len(kept) == len(y) else X.take_rows(kept)).astype(np.float64, copy=False)
     spreads = np.divide(1, l2, out=np.zeros_like(l2), where=l2 > 0)
-    scaled = stored * np.sqrt(spreads)
+    scaled = stored if (spreads == 1).all() else stored * np.sqrt(spreads)
     products, loose = scaled @ scaled.T, stored[:, free]
     if not isinstance(stored, np.ndarray):
         products, loose = products.toarray(), loose.toarray()
