@@ -33,7 +33,7 @@ from fastlr.problem.sharded import ShardedLoss
 from fastlr.progress import progress
 from fastlr.solvers import costs
 from fastlr.solvers.averaging import averaged_fits
-from fastlr.solvers.driver import MOST_ITERATIONS, History, Report, Solution, minimise, plan
+from fastlr.solvers.driver import History, Report, Solution, minimise, plan
 from fastlr.solvers.goal import Goal, Iterate
 
 # What `tol=None` asks for: a gap, and the most that one weight's own step may move a score.
@@ -341,5 +341,5 @@ def _shortfall(
         )
     limit = f"max_iter={max_iter}"
     if max_iter is None:
-        limit = f"the default limit of {MOST_ITERATIONS:,} iterations"
+        limit = f"the default limit of {len(solution.history):,} iterations"
     return f"The fit stopped at {limit}, {reached}. Raise max_iter."

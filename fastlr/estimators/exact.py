@@ -4,6 +4,7 @@ import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -40,7 +41,7 @@ class ExactModel(Summarised, LinearModel):
 
     def _attributes(self, result: Fit) -> dict[str, Any]:
         """The fitted attributes besides the model, `gap_`, `solver_` and `history_`."""
-        raise NotImplementedError
+        return {"n_iter_": np.array(result.iterations, dtype=np.int32)}
 
     def _regularisation(self, l1: float, l2: Each, loss_scale: float | None) -> Regularisation:
         own = vars(self)

@@ -25,7 +25,7 @@ class LeastSquares(MultiOutputMixin, ExactModel, LinearRegressor):
         "copy_X": ["boolean"],
         "positive": ["boolean"],
     }
-    # scikit-learn's LinearRegression keeps a lone column of targets; the others take it as a vector.
+    # In scikit-learn only LinearRegression keeps a lone column of targets as a column.
     _keeps_column = False
 
     def _family(self) -> Gaussian:
@@ -52,7 +52,7 @@ class LinearRegression(LeastSquares):
         The relative gap to the optimum at which an iterative solver stops. None asks for 1e-10,
         and for a test on each coefficient. A factorisation always gives all the digits it can.
     max_iter : int, optional
-        The most iterations for each target.
+        The most outer iterations for each target.
     positive : bool, default=False
         Keep every coefficient at 0 or above.
     bounds, features
@@ -72,7 +72,7 @@ class LinearRegression(LeastSquares):
     rank_ : int or None
         The rank of X, once centred if there is an intercept. None after an iterative solver.
     solver_ : str
-        Which of "cholesky", "qr", "dual", "cg" and "proximal" ran, joined by "+".
+        Which of "cholesky", "qr", "rows", "dual", "cg" and "proximal" ran, joined by "+".
     gap_ : float
         How far the objective may be above its minimum, as a share of it.
     n_iter_ : ndarray of shape (n_targets,)

@@ -184,9 +184,6 @@ class LogisticRegression(ExactClassifier):
             raise ValueError(f"alpha is {self.alpha} and C is {self.C}; give only one of them")
         return self._regularisation(self.alpha * ratio, self.alpha * (1.0 - ratio), None)
 
-    def _attributes(self, result: Fit) -> dict[str, Any]:
-        return {"n_iter_": np.array(result.iterations, dtype=np.int32)}
-
     def _validate_params(self) -> None:
         super()._validate_params()
         self._warn_of_overridden()

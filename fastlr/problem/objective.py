@@ -166,10 +166,10 @@ class Objective:
     def largest_coordinate_step(self, point: Point) -> float:
         """The most that a Newton step on one weight alone would move its typical row's score."""
         _, diagonal = self.loss.moments()
-        sizes = np.append(self.column_sizes, 1.0)[:, None].repeat(self.loss.outputs, axis=1)
         # A huge cell says nothing of a typical score once its row has no curvature.
-        weighted = np.sqrt(diagonal[self.free] / np.maximum(diagonal[-1], 1e-300))
-        sizes[self.free] = np.minimum(sizes[self.free], np.maximum(1e3 * weighted, 1e-300))
+        counts = np.append(self.loss.column_counts, self.loss.weight)[:, None] / self.loss.weight
+        curved = 1e3 * np.sqrt(diagonal / np.maximum(counts * diagonal[-1], 1e-300))
+        sizes = np.minimum(np.append(self.column_sizes, 1.0)[:, None], curved)
         diagonal[:-1] += self.penalty.l2
         steps = np.abs(self.subgradient(point)) / np.maximum(diagonal, 1e-300) * sizes
         return float(steps.max()) / self.score_unit(point.value)

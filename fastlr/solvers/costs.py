@@ -1,25 +1,39 @@
-"""Rough costs of the solvers' parts, in sparse multiply-adds, from which the choices follow."""
+"""Rough costs of the solvers and their parts, from which the choices follow.
+
+The unit is a sparse multiply-add. A fit costs a step times a count, whose logarithm is linear in
+the problem's `traits`. A wrong choice is not fatal: a solver that has spent what the next would
+cost hands over. `python -m bench.costs` measures the table.
+"""
 
 import math
 
 import numpy as np
 
 from fastlr.data.dense import BLAS_COST, blas_cost
-from fastlr.data.matrix import EXP_WORK
+from fastlr.data.matrix import EXP_WORK, THREAD_WORK
 from fastlr.data.sparse import block_cost
 from fastlr.problem.loss import Loss
 from fastlr.problem.objective import Objective
 
+# The table. Each solver's coefficient for: 1, stiffness, stiffness x tallness, tallness, density
+# and outputs.
+COUNTS = {
+    "dual": (1.9, 0.12, 0.19, -0.69, 1.14, -0.07),
+    "quasi-newton": (1.65, 0.21, -0.16, 0.36, 0.55, -0.07),
+    "cholesky": (0.6, 0.19, -0.19, 0.32, 0.34, 0.08),
+    "cg": (2.81, 0.3, -0.07, -0.43, 0.11, -0.15),
+}
+# What the interpreter adds to a call; a pass over one weight; a dual step's work for a row's score.
+CALL, WEIGHT, DUAL_SCORE = 20_000, 10, 40
+
 # The most parameters whose Hessian is ever formed: 72 MB, and a factorisation of about 0.15 s.
 GRAM_SIDE = 3000
-# Rows for each feature in a sampled Hessian. Fewer make it cheaper, and the steps worse.
-SAMPLED_ROWS = 40
-# What the interpreter adds to a call.
-CALL = 20_000
-# The dense multiply-adds in the longest Newton step that is left to one kernel.
-KERNEL_STEP = 3e6
 # The most elements in a matrix that least squares factors: 200 MB, and some seconds.
 LARGEST_FACTOR = 25_000_000
+# Rows for each feature in a sampled Hessian. Fewer make it cheaper, and the steps worse.
+SAMPLED_ROWS = 40
+# The dense multiply-adds in the longest Newton step that is left to one kernel.
+KERNEL_STEP = 3e6
 # Multiply-adds that are spent on a factorisation without trying to iterate. With no penalty it
 # is worth more, because it gives the rank.
 CHEAP_RIDGE, CHEAP_PLAIN = 3e6, 2e8
@@ -27,18 +41,60 @@ CHEAP_RIDGE, CHEAP_PLAIN = 3e6, 2e8
 PATIENT = 10.0
 
 
+def traits(objective: Objective) -> tuple[float, ...]:
+    """Stiffness is a typical row's curvature along itself against the penalty's, as a logarithm."""
+    loss, l2, free = objective.loss, objective.least_l2, objective.free
+    if isinstance(l2, np.ndarray) or len(free) or not l2:
+        ratios = loss.design.squares / np.maximum(l2, 1e-12 * loss.design.squares + 1e-300)
+        total = float(ratios.sum() - ratios[free].sum()) + len(free) * loss.rows
+    else:
+        total = loss.design.total_squares / l2
+    curvature = 1.0 if loss.family.quadratic else 0.15
+    stiffness = math.log1p(min(curvature * max(total, 0.0) / loss.rows, 1e6))
+    tallness = loss.rows / (loss.rows + 2.0 * loss.features)
+    return 1.0, stiffness, stiffness * tallness, tallness, loss.dense, math.log(loss.outputs)
+
+
+def step(solver: str, loss: Loss) -> float:
+    """The time of the work that a solver repeats, on the threads that there are."""
+    threads = 1 if loss.local is None else loss.local.X.threads
+    threads = max(1, min(threads, int(_products(loss)) // (2 * THREAD_WORK)))
+    weights = WEIGHT * loss.features * loss.outputs
+    if solver == "dual":
+        steps = DUAL_SCORE * loss.rows * (2 + loss.outputs)
+        return (2 * _products(loss) + steps + weights / 4) / threads**0.7 + 10 * CALL
+    if solver == "cg":
+        return gradient(loss, threads) + weights
+    if solver == "cholesky":
+        return gradient(loss, threads) + hessian(loss, threads=threads)
+    return quasi_newton_fit(loss, threads)[0] / 10
+
+
+def fit(solver: str, objective: Objective) -> float:
+    exponent = sum(a * b for a, b in zip(COUNTS[solver], traits(objective), strict=True))
+    return math.exp(exponent) * step(solver, objective.loss)
+
+
+def dual_epoch(loss: Loss) -> float:
+    return step("dual", loss)
+
+
 def _products(loss: Loss) -> float:
     """Two products with X."""
     return 2 * loss.entries * (blas_cost(loss.outputs) if loss.dense else block_cost(loss.outputs))
 
 
-def gradient(loss: Loss) -> float:
+def gradient(loss: Loss, threads: int = 1) -> float:
     """A step's two products with X, and the rows' losses along it."""
-    return _products(loss) + 2 * EXP_WORK * loss.rows * loss.outputs + 5 * CALL
+    return (_products(loss) + 2 * EXP_WORK * loss.rows * loss.outputs) / threads + 5 * CALL
 
 
 def hessian(
-    loss: Loss, share: float = 1.0, columns: int | None = None, length: float = np.inf
+    loss: Loss,
+    share: float = 1.0,
+    columns: int | None = None,
+    length: float = np.inf,
+    threads: int = 1,
 ) -> float:
     """Forming and factorising the Hessian on a share of the rows, with `length` entries each."""
     width = loss.features if columns is None else columns
@@ -46,8 +102,8 @@ def hessian(
     row = length * (BLAS_COST * (10 + length / 4) if loss.dense else 2 + length * 0.75)
     coupled = loss.outputs if loss.family.coupled else 1
     grams, side = max(loss.outputs, coupled * (coupled - 1) // 2), (width + 1) * coupled
-    factors = loss.outputs // coupled * side**2 * (10 + BLAS_COST * side / 6)
-    return grams * (loss.rows * (share * row + 5) + CALL) + factors
+    factors = loss.outputs // coupled * side**2 * (WEIGHT + BLAS_COST * side / 6)
+    return grams * (loss.rows * (share * row / threads + 5) + CALL) + factors
 
 
 def is_small(loss: Loss, precise: bool = False) -> bool:
@@ -67,21 +123,17 @@ def fits_one_kernel(loss: Loss) -> bool:
     return plain and _kernel_step(loss) < KERNEL_STEP
 
 
-def cholesky_fit(loss: Loss) -> float:
-    return 5 * (gradient(loss) + hessian(loss))
-
-
 def sampled_share(loss: Loss, columns: int | None = None) -> float:
     """The share of the rows that a Hessian needs."""
     share = SAMPLED_ROWS * ((loss.features if columns is None else columns) + 10) / loss.rows
     return 1.0 if share > 0.4 or is_small(loss) else share
 
 
-def rough_hessian(loss: Loss, share: float) -> float:
-    return hessian(loss, share * (0.5 if loss.dense else 1.0))
+def rough_hessian(loss: Loss, share: float, threads: int = 1) -> float:
+    return hessian(loss, share * (0.5 if loss.dense else 1.0), threads=threads)
 
 
-def quasi_newton_fit(loss: Loss) -> tuple[float, float]:
+def quasi_newton_fit(loss: Loss, threads: int = 1) -> tuple[float, float]:
     """The least cost of a fit, and the share of the rows in its Hessians that gives it.
 
     With m rows for each feature, a step divides the distance to the minimum by about m. A class's
@@ -89,47 +141,11 @@ def quasi_newton_fit(loss: Loss) -> tuple[float, float]:
     """
     one = (loss.features + 10) / loss.rows / max(1.0, loss.outputs / 2 * loss.family.coupled)
     shares = {m: min(1.0, m * one) for m in (6, 12, 25, 50, 100)}
-    step = gradient(loss)
+    each = gradient(loss, threads)
     return min(
-        (2 * rough_hessian(loss, share) + (3 + 14 / math.log(m)) * step, share)
+        (2 * rough_hessian(loss, share, threads) + (3 + 14 / math.log(m)) * each, share)
         for m, share in shares.items()
     )
-
-
-def _stiffness(objective: Objective) -> float:
-    """A typical row's curvature along itself, against the penalty's."""
-    loss, l2, free = objective.loss, objective.least_l2, objective.free
-    if isinstance(l2, np.ndarray) or len(free) or not l2:
-        ratios = loss.design.squares / np.maximum(l2, 1e-12 * loss.design.squares + 1e-300)
-        total = float(ratios.sum() - ratios[free].sum()) + len(free) * loss.rows
-    else:
-        total = loss.design.total_squares / l2
-    return min((1.0 if loss.family.quadratic else 0.15) * max(total, 0.0) / loss.rows, 1e12)
-
-
-def dual_fit(objective: Objective) -> float:
-    """Stiff rows slow the dual method little while they are few enough to be all fitted."""
-    loss, stiffness = objective.loss, _stiffness(objective)
-    tallness = min(loss.rows / loss.features / 2.0, 1.0) ** 2
-    return (5 + 1.2 * math.log1p(stiffness) + 4 * tallness * stiffness ** (1 / 3)) * dual_epoch(
-        loss
-    )
-
-
-def cg_fit(objective: Objective) -> float:
-    """A weak penalty slows conjugate gradients little while the rows far outnumber the features."""
-    loss, stiffness = objective.loss, min(_stiffness(objective), 1e5)
-    wideness = min(3.0 * loss.features / loss.rows, 1.0) ** 2
-    steps = 2 + 12 * math.log10(1 + stiffness * loss.rows / 50)
-    # Dense columns tend to be correlated, which a diagonal preconditioner cannot undo.
-    steps *= (1 + wideness * math.log1p(stiffness) / 2) * (2.0 if loss.dense else 1.2)
-    cost = (3 + steps / 8) * gradient(loss) + steps * cg_step(loss)
-    return cost * (10 if objective.unpenalised == loss.features else 1)
-
-
-def cg_step(loss: Loss) -> float:
-    rest = 10 * loss.outputs * loss.features + 10 * loss.rows * (1 + loss.outputs) + 5 * CALL
-    return 0.7 * _products(loss) + rest
 
 
 def row_space_fits(objective: Objective) -> bool:
@@ -169,11 +185,6 @@ def direct_fit(objective: Objective) -> float:
     else:
         work = BLAS_COST * size * loss.features + loss.entries**2 / loss.rows / 2
     return 0.0 if work < (CHEAP_RIDGE if objective.penalty else CHEAP_PLAIN) else work
-
-
-def dual_epoch(loss: Loss) -> float:
-    """On one thread, in shuffled order."""
-    return 2 * _products(loss) + loss.rows * (80 + 40 * loss.outputs) + 10 * CALL
 
 
 def gram_fits(loss: Loss) -> bool:

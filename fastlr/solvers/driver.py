@@ -33,8 +33,8 @@ SOLVERS: dict[str, Callable[[Objective, FloatArray, Goal], Iterator[Iterate]]] =
 }
 # Outer iterations when the user sets no limit. A fit that needs more has gone wrong.
 MOST_ITERATIONS = 1000
-# About how long the dual solver runs when it cannot finish.
-STALLING_EPOCHS = 30
+# The solvers that factor the whole Hessian; and the others' time at `tol=None`, over that at 1e-4.
+EXACT, PRECISE = ("cholesky", "direct"), 1.5
 
 
 class Solution(NamedTuple):
@@ -59,17 +59,15 @@ def estimates(objective: Objective, precise: bool = False, every: bool = True) -
     elif costs.gram_fits(loss):
         if not every and (costs.fits_one_kernel(loss) or costs.is_small(loss, precise)):
             return {"cholesky": 0.0}
-        found["cholesky"] = costs.cholesky_fit(loss)
-        found["quasi-newton"] = costs.quasi_newton_fit(loss)[0]
+        found = {name: costs.fit(name, objective) for name in ("cholesky", "quasi-newton")}
         if not certificate.provable(objective) or len(objective.free) == loss.features:
-            found["quasi-newton"] += costs.hessian(loss)
+            found["quasi-newton"] += costs.step("cholesky", loss)
     if every or found.get("direct") != 0.0:
-        found["cg"] = costs.cg_fit(objective)
+        found["cg"] = costs.fit("cg", objective)
         if dual.suits(objective):
-            # If it stalls, it still halves the work of the solver that takes over.
-            stalling = STALLING_EPOCHS * costs.dual_epoch(loss) + min(found.values()) / 2
-            found["dual"] = min(costs.dual_fit(objective), stalling)
-    return found
+            found["dual"] = costs.fit("dual", objective)
+    # More digits cost exact Newton steps little, and the others in proportion.
+    return {it: cost * (PRECISE if precise and it not in EXACT else 1) for it, cost in found.items()}
 
 
 def plan(objective: Objective, goal: Goal, name: str = "auto") -> list[tuple[str, float]]:
@@ -81,7 +79,7 @@ def plan(objective: Objective, goal: Goal, name: str = "auto") -> list[tuple[str
     names = [ranked[0] if name == "auto" else name]
     # A factorisation is the surest, so nothing follows it.
     for other in ranked:
-        if other not in (*names, "dual") and names[-1] not in ("cholesky", "direct"):
+        if other not in (*names, "dual") and names[-1] not in EXACT:
             names.append(other)
     following = [found[other] for other in names[1:]]
     if name != "auto":

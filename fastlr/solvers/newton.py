@@ -39,6 +39,8 @@ VANISHED = 1e-6
 # while any direction will do, and tightly when the decrement must be trusted.
 LOOSE, TIGHT = 0.3, 0.01
 MOST_STEPS = 1000
+# A product with the Hessian reads X once, and so costs this share of a gradient.
+CG_SHARE = 0.7
 # The safety factor on a decrement from conjugate gradients, which approach it from below.
 MARGIN = 10.0
 # Steps spent on the shortest least-squares solution before any solution will do.
@@ -62,7 +64,7 @@ def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iter
 def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
     point, stalls, loss = objective.at(start), Stalls(), objective.loss
     runaway = _Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
-    affordable, steps, earlier = goal.budget / costs.cg_step(loss), 0, np.inf
+    affordable, steps, earlier = goal.budget / (CG_SHARE * costs.step("cg", loss)), 0, np.inf
     while not stalls and steps < affordable:
         shortest = loss.family.quadratic and not objective.penalty and steps < SHORTEST_STEPS
         most = min(SHORTEST_STEPS if loss.family.quadratic else MOST_STEPS, affordable - steps + 1)

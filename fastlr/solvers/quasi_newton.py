@@ -64,7 +64,9 @@ def quasi_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterato
         if (curvature := float(np.vdot(move, turn))) > 0.0:
             pairs.append((move, turn, curvature))
         gap = certificate.gap(objective, point, goal.gap) if penalised else np.inf
-        if not penalised and goal.coordinate_step is None and solve.regular:
+        # In memory, the duality gap of a penalised fit comes as soon.
+        wanted = gap > goal.gap and not (penalised and loss.local) and goal.coordinate_step is None
+        if wanted and solve.regular:
             decrement = float(np.vdot(point.gradient, solve(point.gradient)))
             stride = min(goal.gap * point.value / (2.0 * decrement + 1e-300), sparsest)
             if stride >= LEAST_STRIDE:

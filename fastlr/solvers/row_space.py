@@ -75,7 +75,7 @@ def _solved(rows: Shard, l2: FloatArray, intercept: bool, precision: type) -> It
                 full = len(pivoted_cholesky(products, np.sqrt(products.diagonal()))[0]) == len(kept)
             rank, value = len(kept) - intercept if full else None, float(squares.sum()) / 2.0
             parameters = np.vstack([weights, intercepts])
-            return Iterate(parameters, value, gap, True, method="dual", rank=rank)
+            return Iterate(parameters, value, gap, True, method="rows", rank=rank)
     return None
 
 
