@@ -21,24 +21,24 @@ from fastlr.solvers import costs
 from fastlr.solvers.driver import estimates, minimise
 from fastlr.solvers.goal import Goal
 
-SETS = "a9a sms_spam imdb imdb:tfidf 20news:tfidf amazon_access_cross3 flights_cross2".split()
+SETS = ["a9a", "sms_spam", "imdb", "imdb:tfidf", "20news:tfidf", "amazon_access_cross3", "flights_cross2"]
 SETS += ["fashion15k:standardised", "clinc150_minilm"]
 # bench/choice.py checks the table on other seeds.
-SEED, SHAPES, SAMPLES = 100, 30, 45
+SEED, SHAPES, SAMPLES = 100, 20, 54
 # A solver is stopped at this many times the best so far, and counted as twice as slow again.
-PATIENCE = 5.0
+PATIENCE = 3.0
 NANOSECONDS_A_UNIT = 1.0
 
 
 def sample(rng, name):
     """Some of a set's rows, classes and commonest columns."""
     X, y = datasets.load(name)
-    rows = np.flatnonzero(np.isin(y, np.unique(y)[: rng.choice([2, 5, 20])]))
-    most = 1.5e6 / len(np.unique(y[rows])) ** 0.5 * len(y) / X.size
-    rows = rng.permutation(rows)[: int(most / 8 ** rng.random()) + 200]
+    rows = np.flatnonzero(np.isin(y, np.unique(y)[: rng.choice([2, 5, 20, 100])]))
+    most = 1e7 / len(np.unique(y[rows])) ** 0.2 * len(y) / X.size
+    rows = rng.permutation(rows)[: int(most / 12 ** rng.random()) + 200]
     X, y = X[rows], y[rows]
     columns = np.argsort(-np.asarray((X != 0).sum(axis=0)).ravel(), kind="stable")
-    X = X[:, np.sort(columns[: rng.choice([60, 200, 800, 5000, X.shape[1]])])]
+    X = X[:, np.sort(columns[: rng.choice([60, 200, 800, 5000, *[X.shape[1]] * 2])])]
     return f"{name} {X.shape}", X, y, 10.0 ** rng.integers(-2, 3)
 
 
@@ -47,8 +47,8 @@ def measure(X, y, C):
     penalty, goal, found = Regularisation(0.0, 1.0, C), Goal(1e-4), {}
     with prepared(Data(X, y), Logistic(), penalty, Options(n_jobs=1)) as problem:
         objective = problem.objective(penalty)
-        for name in sorted(estimates(objective), key=lambda it: costs.step(it, objective.loss)):
-            limit = PATIENCE * min((seconds for seconds, _ in found.values()), default=1.0)
+        for name in sorted(estimates(objective), key=list(costs.COUNTS).index):
+            limit = PATIENCE * min((seconds for seconds, _ in found.values()), default=2.0)
             step, began = costs.step(name, objective.loss), time.process_time()
             if step * NANOSECONDS_A_UNIT * 1e-9 > limit:
                 continue

@@ -5,13 +5,11 @@ import warnings
 from numbers import Real
 from typing import Any, ClassVar
 
-import numpy as np
-
 from fastlr.estimators.base import LinearClassifier
 from fastlr.estimators.exact import ExactModel
 from fastlr.estimators.parameters import Interval, StrOptions
 from fastlr.families.classes import Logistic
-from fastlr.fit import Fit, Options
+from fastlr.fit import Options
 from fastlr.problem.regularisation import Regularisation
 from fastlr.solvers.driver import SOLVERS
 

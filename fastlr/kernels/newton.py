@@ -131,7 +131,9 @@ def _direction(
     for j in range(table.side):
         mean = 0.0
         for c in range(outputs):
-            work[j * outputs + c] = target[(c - still) * free + j] if c >= still and j < free else 0.0
+            work[j * outputs + c] = (
+                target[(c - still) * free + j] if c >= still and j < free else 0.0
+            )
             mean += work[j * outputs + c] * (still / outputs)
         for c in range(outputs):
             work[j * outputs + c] -= mean

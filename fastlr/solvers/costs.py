@@ -15,13 +15,13 @@ from fastlr.data.sparse import block_cost
 from fastlr.problem.loss import Loss
 from fastlr.problem.objective import Objective
 
-# The table. Each solver's coefficient for: 1, stiffness, stiffness x tallness, tallness, density
-# and outputs.
+# The table. Each solver's coefficient for: 1, stiffness, stiffness x tallness, tallness, density,
+# outputs and rows.
 COUNTS = {
-    "dual": (1.9, 0.12, 0.19, -0.69, 1.14, -0.07),
-    "quasi-newton": (1.65, 0.21, -0.16, 0.36, 0.55, -0.07),
-    "cholesky": (0.6, 0.19, -0.19, 0.32, 0.34, 0.08),
-    "cg": (2.81, 0.3, -0.07, -0.43, 0.11, -0.15),
+    "dual": (1.9, 0.12, 0.19, -0.69, 1.14, -0.07, 0.0),
+    "quasi-newton": (1.65, 0.21, -0.16, 0.36, 0.55, -0.07, 0.0),
+    "cholesky": (0.6, 0.19, -0.19, 0.32, 0.34, 0.08, 0.0),
+    "cg": (2.81, 0.3, -0.07, -0.43, 0.11, -0.15, 0.0),
 }
 # What the interpreter adds to a call; a pass over one weight; a dual step's work for a row's score.
 CALL, WEIGHT, DUAL_SCORE = 20_000, 10, 40
@@ -52,7 +52,8 @@ def traits(objective: Objective) -> tuple[float, ...]:
     curvature = 1.0 if loss.family.quadratic else 0.15
     stiffness = math.log1p(min(curvature * max(total, 0.0) / loss.rows, 1e6))
     tallness = loss.rows / (loss.rows + 2.0 * loss.features)
-    return 1.0, stiffness, stiffness * tallness, tallness, loss.dense, math.log(loss.outputs)
+    size = math.log(loss.rows / 1000.0)
+    return 1.0, stiffness, stiffness * tallness, tallness, loss.dense, math.log(loss.outputs), size
 
 
 def step(solver: str, loss: Loss) -> float:
@@ -62,7 +63,8 @@ def step(solver: str, loss: Loss) -> float:
     weights = WEIGHT * loss.features * loss.outputs
     if solver == "dual":
         steps = DUAL_SCORE * loss.rows * (2 + loss.outputs)
-        return (2 * _products(loss) + steps + weights / 4) / threads**0.7 + 10 * CALL
+        products = (1 if loss.dense and loss.outputs > 4 else 2) * _products(loss)
+        return (products + steps + weights / 4) / threads**0.7 + 10 * CALL
     if solver == "cg":
         return gradient(loss, threads) + weights
     if solver == "cholesky":

@@ -67,7 +67,9 @@ def estimates(objective: Objective, precise: bool = False, every: bool = True) -
         if dual.suits(objective):
             found["dual"] = costs.fit("dual", objective)
     # More digits cost exact Newton steps little, and the others in proportion.
-    return {it: cost * (PRECISE if precise and it not in EXACT else 1) for it, cost in found.items()}
+    return {
+        it: cost * (PRECISE if precise and it not in EXACT else 1) for it, cost in found.items()
+    }
 
 
 def plan(objective: Objective, goal: Goal, name: str = "auto") -> list[tuple[str, float]]:
@@ -79,8 +81,10 @@ def plan(objective: Objective, goal: Goal, name: str = "auto") -> list[tuple[str
     names = [ranked[0] if name == "auto" else name]
     # A factorisation is the surest, so nothing follows it.
     for other in ranked:
-        if other not in (*names, "dual") and names[-1] not in EXACT:
+        if other not in names and names[-1] not in EXACT:
             names.append(other)
+    if names[-1] == "dual":  # It may stall, so it is never the last.
+        names.append("cg")
     following = [found[other] for other in names[1:]]
     if name != "auto":
         following[:1] = [costs.PATIENT * cost for cost in following[:1]]

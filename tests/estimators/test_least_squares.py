@@ -56,7 +56,9 @@ def by_fractions(X, y, alpha=0):
     return system[:, -1].astype(float)
 
 
-@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(), Lasso(), ElasticNet()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [LinearRegression(), Ridge(), Lasso(), ElasticNet()], ids=repr
+)
 def test_follows_scikit_learns_conventions(estimator):
     check_estimator(estimator, on_skip=None)
 

@@ -18,7 +18,9 @@ STEP = 1e-5
 
 
 def prepare(X, y, weights=None, **options):
-    with prepared(Data(X, y, weights), Logistic(), Regularisation(l2=1.0), Options(**options)) as it:
+    with prepared(
+        Data(X, y, weights), Logistic(), Regularisation(l2=1.0), Options(**options)
+    ) as it:
         return it
 
 
