@@ -1,7 +1,7 @@
 """Measure the table in fastlr/solvers/costs.py: `python -m bench.costs`, with FASTLR_DATA set.
 
-Each solver fits samples of the public sets and seeded shapes, alone and on one thread. The logarithm
-of its time over the model's cost of a step is regressed on the problems' traits.
+Each solver fits samples of the public sets and seeded shapes, alone and on one thread. The
+logarithm of its time over the model's cost of a step is regressed on the problems' traits.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from fastlr.solvers import costs
 from fastlr.solvers.driver import estimates, minimise
 from fastlr.solvers.goal import Goal
 
-SETS = ["a9a", "sms_spam", "imdb", "imdb:tfidf", "20news:tfidf", "amazon_access_cross3", "flights_cross2"]
-SETS += ["fashion15k:standardised", "clinc150_minilm"]
+SETS = ["a9a", "sms_spam", "imdb", "imdb:tfidf", "20news:tfidf", "amazon_access_cross3"]
+SETS += ["flights_cross2", "fashion15k:standardised", "clinc150_minilm"]
 # bench/choice.py checks the table on other seeds.
 SEED, SHAPES, SAMPLES = 100, 20, 54
 # A solver is stopped at this many times the best so far, and counted as twice as slow again.

@@ -155,10 +155,11 @@ class Problem:
         unit = regularisation.unit_penalty(design, encoding)
         problem = cls(design, family, unit, encoding, source)
         objective = problem.objective(regularisation)
-        penalty, rotatable = objective.penalty, True
+        penalty = objective.penalty
+        rotatable: Any = True
         if not penalty.smooth:
             unbounded = (penalty.lower == -np.inf) & (penalty.upper == np.inf)
-            rotatable = np.reshape(unbounded & (penalty.l1 == 0.0), -1)  # type: ignore[assignment]
+            rotatable = np.reshape(unbounded & (penalty.l1 == 0.0), -1)
         elif family.quadratic and costs.direct_fit(objective) == 0.0:
             # A factorisation works on the rows as they are, and centres dense ones as it goes.
             if design.dense:

@@ -167,7 +167,7 @@ class DenseMatrix(Matrix):
         )
 
         def add(first: int, last: int, total: FloatArray) -> None:
-            scaled = np.empty((room, side + targets), dtype=np.float32 if rough else np.float64)
+            scaled: NDArray[Any] = np.empty((room, side + targets), "f4" if rough else "f8")
             output = (True, scaled, NO_TARGETS) if rough else (False, NO_SINGLES, scaled)
             for some, block in self.kernel_blocks(first, last):
                 row, own = 0, (width, origin, y[some], targets, scales[some], room)

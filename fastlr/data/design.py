@@ -151,10 +151,8 @@ class Design:
         sums, squares = self._statistics
         share = self.intercept * (1.0 + OFFSET_RATIO**-2) / self.weight
         shifted = (sums * sums * share > squares).nonzero()[0] if sums.any() else NO_COLUMNS
-        large = self.beyond(LARGE, l2)
-        large = (
-            large[rotatable[large]] if np.size(rotatable) > 1 else large[: None if rotatable else 0]
-        )  # type: ignore[index]
+        if len(large := self.beyond(LARGE, l2)):
+            large = large[np.broadcast_to(rotatable, len(squares))[large]]
         if len(shifted) or len(large) > 1:
             large = large[np.argsort(-squares[large], kind="stable")[:MOST_ROTATED]]
             change = self._change(shifted, large, np.broadcast_to(l2, len(squares)))

@@ -131,7 +131,8 @@ def scatter(shard: Shard, products: bool, rough: bool = False) -> Scatter:
     else:
         (sums, squares), table = X.moments(weights), np.empty((0, width + len(level)))
     pairs = (origin, level), (sums, weights @ y), (squares, np.einsum("i,ik,ik->k", weights, y, y))
-    result = Scatter.centred(weight, *map(np.concatenate, pairs), table)
+    origin, sums, squares = map(np.concatenate, pairs)
+    result = Scatter.centred(weight, origin, sums, squares, table)
     if products and not rough:
         shard.cache["scatter"] = result
     return result

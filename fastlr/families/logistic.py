@@ -49,8 +49,10 @@ class Binomial(Categorical):
 
     def fill(self, shard: Shard, first: int, last: int, terms: Terms) -> float:
         count, weights = self.outputs, shard.weights
-        if count > 1 and (weights := shard.cache.get("repeated weights")) is None:
-            weights = shard.cache["repeated weights"] = shard.weights.repeat(count)
+        if count > 1:
+            if "repeated weights" not in shard.cache:
+                shard.cache["repeated weights"] = weights.repeat(count)
+            weights = shard.cache["repeated weights"]
         arrays = terms.scores, shard.y, weights, terms.residuals, terms.hessians
         return shard.backend(kernels.binomial_terms)(first * count, last * count, *arrays)
 

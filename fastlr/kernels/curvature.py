@@ -57,7 +57,7 @@ def largest_change(
     outputs: int,
     coupled: bool,
 ) -> float:
-    """The most that `changes` move a score that has curvature; if `coupled`, a difference of two."""
+    """The most that `changes` move a score that has curvature; if `coupled`, two scores apart."""
     largest = 0.0
     if not coupled:
         for k in range(first * outputs, last * outputs):

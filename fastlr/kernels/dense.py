@@ -106,7 +106,7 @@ def scaled_rows(
 ) -> tuple[int, int]:
     """Copy up to `room` rows of [block - origin, 1, y] that have a scale, times its root.
 
-    They go to `singles` if `single`, else to `doubles`. Returns how many, and the row to go on from.
+    They go to `singles` if `single`, else to `doubles`. Returns their count, and the next row.
     """
     count, row = index(0), first
     while row < rows and count < room:

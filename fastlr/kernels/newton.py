@@ -14,7 +14,7 @@ from fastlr.kernels.types import Ints, Reals, Vector, entry
 
 # The smallest squared pivot of the equilibrated Hessian that is trusted without pivoting.
 PLAIN_PIVOT = 1e-8
-# A step is near enough the line's minimum when the slope has shrunk to this share of its first size.
+# A step is near enough the line's minimum when its slope has shrunk to this share of the first.
 FLATNESS = 0.15
 TRIALS = 4
 # Objective values closer than this, relatively, cannot be told apart.

@@ -51,7 +51,7 @@ class Regularisation:
             sides = [{key: pair[side] for key, pair in pairs.items()} for side in (0, 1)]
             lower, upper = (
                 _each(side if by_column else side[None], "bounds", default, width, encoding)
-                for side, default in zip(sides, (lower, upper), strict=True)
+                for side, default in zip(sides, (-np.inf, np.inf), strict=True)
             )
         lower = np.maximum(lower, 0.0) if self.positive else lower
         if self.bounds is not None:
@@ -119,7 +119,9 @@ def _each(given: Any, name: str, default: float, width: int, encoding: Encoding 
 
 def _columns(column: Any, name: str, width: int, encoding: Encoding | None) -> Any:
     """The matrix columns that a frame's column, a coefficient's name or a position stands for."""
-    if encoding is not None and column in encoding.spans:
+    # A number's bounds are not meant for its flag of a missing value.
+    own = name == "bounds" and encoding is not None and column in encoding.names
+    if encoding is not None and column in encoding.spans and not own:
         return encoding.spans[column]
     if encoding is not None and column in encoding.names:
         return encoding.names.index(column)

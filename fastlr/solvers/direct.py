@@ -98,7 +98,7 @@ class _Target:
         sums = design.shards.total(residual_sums, self.number, self.parameters, plain).rounded()
         descent = columns.centred(sums) - self.l2 * weights
         step, shift = self.factor.solve(descent), sums[-2] / design.weight * design.intercept
-        decrease = descent @ step
+        decrease = float(descent @ step)
         self._judge(sums[-1] + self.l2 @ weights**2 - decrease - shift * sums[-2], decrease)
         self.parameters = self.parameters + np.append(step, shift - columns.mean @ step)
         size, whole = (np.linalg.norm(columns.lengths * it) for it in (step, self.parameters[:-1]))

@@ -18,6 +18,9 @@ SLOPE_ROUNDING = 1e-24
 GROWTH = 4.0
 LONGEST = 16.0
 TRIALS = 60
+# A long step that gains under this share of the objective follows an exponential tail, on which
+# Newton's steps move a score by only one. So the line is searched further.
+TAIL, TAIL_FLATNESS = 1e-4, 1e-3
 # Steps in a row with no measurable gain, after which rounding has won.
 STALLS = 4
 # Scores are summed afresh after a step that moves one this far, which leaves rounding error.
@@ -59,10 +62,11 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
     step, low, high = 1.0, 0.0, np.inf
     for trial in range(TRIALS):
         probe = objective.loss.probe(direction, step)
+        tail = probe.change > short and -start < TAIL * point.value
         value = probe.value + penalty.value(weights + step * moves)
         slope = probe.slope + squares[0] + step * squares[1]
         lower = value <= point.value + SUFFICIENT * step * start + rounding
-        flat = abs(slope) <= -FLATNESS * start or (step == LONGEST and slope < 0.0)
+        flat = abs(slope) <= -(TAIL_FLATNESS if tail else FLATNESS) * start or (step == LONGEST and slope < 0.0)
         lost = -start < (rounding if probe.change < short else SLOPE_ROUNDING * point.value)
         if lower and (flat or lost or trial > TRIALS // 4):
             after = objective.advance(point, direction, step)
@@ -74,7 +78,7 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
         else:
             high = step
         guess = step - slope / max(probe.curvature + squares[1], 1e-300)
-        guess = min(guess, GROWTH * step, LONGEST)
+        guess = min(np.inf if tail and high == np.inf else guess, GROWTH * step, LONGEST)
         if not low < guess < high:
             guess = (low + high) / 2.0 if low or lower else high / (2.0 + trial)
         step = guess

@@ -65,8 +65,9 @@ def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[I
     point, stalls, loss = objective.at(start), Stalls(), objective.loss
     runaway = _Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
     affordable, steps, earlier = goal.budget / (CG_SHARE * costs.step("cg", loss)), 0, np.inf
+    shortest = loss.family.quadratic and not objective.penalty
     while not stalls and steps < affordable:
-        shortest = loss.family.quadratic and not objective.penalty and steps < SHORTEST_STEPS
+        shortest &= steps < SHORTEST_STEPS
         most = min(SHORTEST_STEPS if loss.family.quadratic else MOST_STEPS, affordable - steps + 1)
         direction, count = _truncated_step(objective, point, goal, int(most), shortest)
         decrement, steps = -float(np.vdot(point.gradient, direction)), steps + count + 2
@@ -78,6 +79,12 @@ def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[I
             # One small decrement may be a plateau, so the last two count.
             excess = MARGIN * abs(decrement) + earlier / MARGIN + _sure_gain(objective, point)
             gap, earlier = objective.relative(excess if short else np.inf, point.value), decrement
+            if gap <= goal.gap and shortest and point.value > objective.floor:
+                # Unscaled steps are the easiest to fool, so scaled ones must find nothing more.
+                check = _truncated_step(objective, point, goal, MOST_STEPS, False)[0]
+                excess += MARGIN * abs(float(np.vdot(point.gradient, check)))
+                gap = objective.relative(excess, point.value)
+                shortest = gap <= 2.0 * goal.gap
             if gap <= goal.gap and goal.budget < np.inf and point.value > objective.floor:
                 yield Iterate(point.parameters, point.value, np.inf)
                 return  # The next solver can give a proof.

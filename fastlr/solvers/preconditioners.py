@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fastlr.data.design import EPSILON
-from fastlr.data.matrix import FloatArray
+from fastlr.data.design import EPSILON, NO_COLUMNS
+from fastlr.data.matrix import FloatArray, IntArray
+from fastlr.problem import certificate
 from fastlr.problem.inverse import HessianInverse, Operator, centred
 from fastlr.problem.objective import Objective
 
@@ -16,15 +17,17 @@ FLATTEST = 1e-6
 # For the shortest solution, only columns whose squares exceed the median by this factor are scaled
 # down. That moves the solution by its inverse; a larger factor costs iterations.
 HEAVY_COLUMN = 1e7
+# With no proof to be had, this many of the commonest weights and of the largest get an exact block.
+LEADING = 64
 
 
 def diagonal(objective: Objective, shortest: bool = False) -> Operator:
     """The diagonal, after centring the columns so that they are uncoupled from the intercept.
 
-    The free columns get their exact block. With `shortest`, columns are not scaled, so that the
+    A few columns get their exact block. With `shortest`, columns are not scaled, so that the
     steps stay the shortest in the user's units.
     """
-    loss, free = objective.loss, objective.free[: 0 if shortest else None]
+    loss, free = objective.loss, NO_COLUMNS if shortest else _block(objective)
     sums, squares = loss.moments()
     totals = np.maximum(sums[-1], 1e-300)
     means = sums[:-1] / totals if objective.intercept else np.zeros_like(sums[:-1])
@@ -49,3 +52,13 @@ def diagonal(objective: Objective, shortest: bool = False) -> Operator:
         return centred(result) if loss.family.coupled else result
 
     return solve
+
+
+def _block(objective: Objective) -> IntArray:
+    """The columns among which a short combination could pass for the end of the descent."""
+    loss = objective.loss
+    if certificate.provable(objective):
+        return objective.free
+    count = max(2, LEADING // loss.outputs)
+    leading = (np.argsort(-it, kind="stable")[:count] for it in (loss.column_counts, loss.design.squares))
+    return np.union1d(*leading)

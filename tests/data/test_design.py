@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from fastlr import LogisticRegression, Ridge
+from fastlr import LinearRegression, LogisticRegression, Ridge
 from tests.logistic_truth import sample, words
 
 
@@ -76,3 +76,14 @@ def test_shifting_float32_columns_takes_one_copy_of_their_type():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.6 * X.nbytes
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression(), LogisticRegression(penalty=None)])
+def test_no_penalty_and_too_many_columns_to_factor_still_finds_a_short_combination(estimator):
+    rng, rows = np.random.default_rng(0), 5100 * 25
+    ids = sp.csr_array((np.ones(rows), np.arange(rows) % 5100, np.arange(rows + 1)))
+    a, b = rng.normal(size=(2, rows)) * (rng.random(rows) < 0.2)
+    y = b + rng.logistic(size=rows) > 0
+    raw, tame = (sp.hstack([ids, np.c_[a, it]], format="csr") for it in (a + 1e-7 * b, b))
+    expected = estimator.fit(tame, y).coef_.flat[-1]
+    assert 1e-7 * estimator.fit(raw, y).coef_.flat[-1] == pytest.approx(expected, rel=1e-2)
