@@ -165,11 +165,20 @@ class Objective:
 
     def largest_coordinate_step(self, point: Point) -> float:
         """The most that a Newton step on one weight alone would move its typical row's score."""
-        _, diagonal = self.loss.moments()
+        loss, (_, diagonal) = self.loss, self.loss.moments()
         # A huge cell says nothing of a typical score once its row has no curvature.
-        counts = np.append(self.loss.column_counts, self.loss.weight)[:, None] / self.loss.weight
-        curved = 1e3 * np.sqrt(diagonal / np.maximum(counts * diagonal[-1], 1e-300))
-        sizes = np.minimum(np.append(self.column_sizes, 1.0)[:, None], curved)
+        huge = loss.design.beyond(STIFF, self.least_l2 + np.max(self.penalty.l1) ** 2)
+        typical = np.outer(loss.column_counts[huge] / loss.weight, diagonal[-1])
+        sizes = np.append(self.column_sizes, 1.0)
+        caps = (
+            1e3
+            * np.sqrt(diagonal[huge] / np.maximum(typical, 1e-300))
+            / sizes[huge, None].clip(1e-300)
+        )
         diagonal[:-1] += self.penalty.l2
-        steps = np.abs(self.subgradient(point)) / np.maximum(diagonal, 1e-300) * sizes
-        return float(steps.max()) / self.score_unit(point.value)
+        steps = np.divide(
+            self.subgradient(point), diagonal.clip(1e-300, out=diagonal), out=diagonal
+        )
+        steps[huge] *= np.minimum(caps, 1.0)
+        steps *= sizes[:, None]
+        return float(max(steps.max(), -steps.min())) / self.score_unit(point.value)

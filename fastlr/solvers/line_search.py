@@ -66,7 +66,9 @@ def line_search(objective: Objective, point: Point, direction: FloatArray) -> St
         value = probe.value + penalty.value(weights + step * moves)
         slope = probe.slope + squares[0] + step * squares[1]
         lower = value <= point.value + SUFFICIENT * step * start + rounding
-        flat = abs(slope) <= -(TAIL_FLATNESS if tail else FLATNESS) * start or (step == LONGEST and slope < 0.0)
+        flat = abs(slope) <= -(TAIL_FLATNESS if tail else FLATNESS) * start or (
+            step == LONGEST and slope < 0.0
+        )
         lost = -start < (rounding if probe.change < short else SLOPE_ROUNDING * point.value)
         if lower and (flat or lost or trial > TRIALS // 4):
             after = objective.advance(point, direction, step)

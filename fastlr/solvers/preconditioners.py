@@ -60,5 +60,7 @@ def _block(objective: Objective) -> IntArray:
     if certificate.provable(objective):
         return objective.free
     count = max(2, LEADING // loss.outputs)
-    leading = (np.argsort(-it, kind="stable")[:count] for it in (loss.column_counts, loss.design.squares))
+    leading = (
+        np.argsort(-it, kind="stable")[:count] for it in (loss.column_counts, loss.design.squares)
+    )
     return np.union1d(*leading)
