@@ -183,7 +183,7 @@ def test_the_gap_bounds_the_excess(iterative):
 
 def test_slow_iterations_hand_over_to_a_factorisation(monkeypatch):
     monkeypatch.setattr(costs, "CHEAP_PLAIN", 0)
-    monkeypatch.setattr(costs, "cg_fit", lambda objective: 0.0)
+    monkeypatch.setattr(costs, "fit", lambda solver, objective: 0.0)
     X, y, _ = problem(210, 200, density=0.1)
     model = LinearRegression().fit(sp.csr_array(X), y)
     assert model.solver_ == "cg+cholesky"
