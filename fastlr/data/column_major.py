@@ -1,9 +1,10 @@
 """A copy of some of a matrix's rows and columns, laid out for coordinate descent."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr.backends.threads import run_parts
 from fastlr.data.dense import DenseMatrix
@@ -18,68 +19,98 @@ TURNED_ROWS = 128
 SPACING = 32
 
 
-class ColumnMajor(NamedTuple):
+class ColumnMajor:
     """Part p has the rows `cuts[p]` to `cuts[p + 1]`, counted among `rows`.
 
-    Its entries in the j-th of `columns` are line `j * parts + p` of `csr`. If `dense`, they are all
-    there, and have no row numbers.
+    Its entries in the j-th of `columns` are `spans[j, p, 0]` to `spans[j, p, 1]` of `values`, which
+    keep their type if it is float32. Their rows are in `numbers`, unless all are there: `dense`.
+    `places` gives each column of X its j + 1, or 0. There must be fewer than 2^31 rows.
     """
 
-    rows: IntArray
-    columns: IntArray
-    cuts: IntArray
-    csr: Csr
-    dense: bool
+    values: NDArray[Any]
 
+    def __init__(self, X: Matrix, rows: IntArray, columns: IntArray, parts: int) -> None:
+        self.X, self.rows, self.columns, self.parts = X, rows, columns, parts
+        self.cuts, self.dense = (
+            np.arange(parts + 1) * len(rows) // parts,
+            isinstance(X, DenseMatrix),
+        )
+        self.places = np.zeros(X.shape[1], dtype=np.int32)
+        self.places[columns] = np.arange(1, len(columns) + 1, dtype=np.int32)
+        self.spans = np.empty((len(columns), parts, 2), dtype=np.int64)
+        if isinstance(X, DenseMatrix):
+            self._turn(X.array, rows, columns)
+        elif isinstance(X, SparseMatrix):
+            self._scatter(X)
 
-def column_major(X: Matrix, rows: IntArray, columns: IntArray, parts: int) -> ColumnMajor:
-    """The values keep their type, if it is float32. There must be fewer than 2^31 rows."""
-    cuts = np.arange(parts + 1) * len(rows) // parts
-    if isinstance(X, DenseMatrix):
-        return ColumnMajor(rows, columns, cuts, _dense(X, rows, columns, cuts), True)
-    assert isinstance(X, SparseMatrix)
-    return ColumnMajor(rows, columns, cuts, _sparse(X, rows, columns, cuts), False)
+    @property
+    def csr(self) -> Csr:
+        return Csr(self.values, self.numbers, self.spans, len(self.rows))
 
+    def lengths(self, columns: IntArray) -> IntArray:
+        """The entries of these of its own columns."""
+        spans = self.spans.take(columns, 0).reshape(len(columns), 2 * self.parts)
+        return spans @ np.array([-1, 1] * self.parts)
 
-def _dense(X: DenseMatrix, rows: IntArray, columns: IntArray, cuts: IntArray) -> Csr:
-    values = np.empty((len(columns), len(rows)), "f4" if np.can_cast(X.array.dtype, "f4") else "f8")
+    def keep(self, kept: NDArray[np.bool_]) -> None:
+        """Drop the others of its rows, in place."""
+        ends = np.cumsum(kept, dtype=np.int32)
+        self.rows, self.cuts[1:] = self.rows[kept], ends[self.cuts[1:] - 1] * (self.cuts[1:] > 0)
+        if self.dense:
+            room = self.values.reshape(-1)
+            for first in range(0, len(self.columns), TURNED_ROWS):
+                block = self.values[first : first + TURNED_ROWS].compress(kept, axis=1)
+                room[first * len(self.rows) :][: block.size] = block.reshape(-1)
+            self._fill_spans(room[: len(self.columns) * len(self.rows)])
+        else:
+            drop, arrays = self.X.backend(coordinate_columns.drop_rows), self._by_type()
+            numbers, lines = ends * kept - 1, len(self.columns) * self.parts
+            self.X.each_item_range(
+                lambda a, b: drop(a, b, numbers, self.spans, *arrays), lines, len(self.numbers)
+            )
 
-    def copy(first: int, last: int) -> None:
-        for start in range(first, last, TURNED_ROWS):
-            some = slice(start, min(start + TURNED_ROWS, last))
-            values[:, some] = X.array[rows[some, None], columns].T
+    def _turn(self, array: NDArray[Any], rows: IntArray, columns: IntArray) -> None:
+        kind = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+        values, self.numbers = np.empty((len(columns), len(rows)), kind), np.empty(0, np.int32)
 
-    X.each_item_range(copy, len(rows), 4 * values.size)
-    starts = np.append(np.arange(len(columns))[:, None] * len(rows) + cuts[:-1], values.size)
-    return Csr(values, np.empty(0, dtype=np.int32), starts, len(rows))
+        def copy(first: int, last: int) -> None:
+            for start in range(first, last, TURNED_ROWS):
+                some = slice(start, min(start + TURNED_ROWS, last))
+                values[:, some] = array[rows[some]].take(columns, 1).T
 
+        self.X.each_item_range(copy, len(rows), 2 * len(rows) * array.shape[1])
+        self._fill_spans(values)
 
-def _sparse(X: SparseMatrix, rows: IntArray, columns: IntArray, cuts: IntArray) -> Csr:
-    parts, step = len(cuts) - 1, 1 + SLICE_WORK * X.shape[0] // (4 * X.entries + X.shape[0])
-    slots = np.zeros(X.shape[1], dtype=np.int32)
-    slots[columns] = np.arange(1, len(columns) + 1, dtype=np.int32)
-    places = np.zeros((parts, len(columns) + SPACING), dtype=np.int64)
-    count, fill = map(X.backend, (coordinate_columns.count_slots, coordinate_columns.fill_slots))
+    def _fill_spans(self, values: NDArray[Any]) -> None:
+        self.values = values.reshape(len(self.columns), len(self.rows))
+        starts = np.arange(len(self.columns))[:, None] * len(self.rows)
+        self.spans[:, :, 0], self.spans[:, :, 1] = starts + self.cuts[:-1], starts + self.cuts[1:]
 
-    def slices(part: int) -> "pairwise[tuple[int, int]]":
-        return pairwise([*range(cuts[part], cuts[part + 1], step), cuts[part + 1]])
+    def _by_type(self) -> tuple[int, NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """The values as the kernels that write them take them, and the rows' numbers."""
+        size = self.values.itemsize
+        doubles = self.values if size == 8 else np.empty(0)
+        return size, doubles, self.values if size == 4 else np.empty(0, np.float32), self.numbers
 
-    def count_part(part: int) -> None:
-        for first, last in slices(part):
-            count(X.csr, rows, first, last, slots, places[part])
+    def _scatter(self, X: SparseMatrix) -> None:
+        step, width = 1 + SLICE_WORK * X.shape[0] // (4 * X.entries + X.shape[0]), len(self.columns)
+        free = np.zeros((self.parts, width + SPACING), dtype=np.int64)
 
-    run_parts(count_part, range(parts))
-    starts = np.zeros(len(columns) * parts + 1, dtype=np.int64)
-    np.cumsum(places[:, 1 : len(columns) + 1].T, out=starts[1:])
-    places[:, 1 : len(columns) + 1] = starts[:-1].reshape(-1, parts).T
-    places[:, 0] = starts[-1] + SPACING * np.arange(parts)
-    room, itemsize = starts[-1] + SPACING * parts, X.values.itemsize
-    doubles, singles = np.empty(room * (itemsize == 8)), np.empty(room * (itemsize == 4), "f4")
-    numbers = np.empty(room, dtype=np.int32)
+        def by_parts(kernel: Any, *arrays: Any) -> None:
+            def work(part: int) -> None:
+                first, last = self.cuts[part : part + 2]
+                for some in pairwise([*range(first, last, step), last]):
+                    X.backend(kernel)(X.csr, self.rows, *some, self.places, free[part], *arrays)
 
-    def fill_part(part: int) -> None:
-        for first, last in slices(part):
-            fill(X.csr, rows, first, last, slots, places[part], itemsize, doubles, singles, numbers)
+            run_parts(work, range(self.parts))
 
-    run_parts(fill_part, range(parts))
-    return Csr({8: doubles, 4: singles, 1: ONES}[itemsize], numbers, starts, len(rows))
+        by_parts(coordinate_columns.count_slots)
+        counts = free[:, 1 : width + 1].T
+        entries = int(counts.sum())
+        self.spans[:, :, 1] = np.cumsum(counts).reshape(counts.shape)
+        counts[:] = self.spans[:, :, 0] = self.spans[:, :, 1] - counts
+        free[:, 0] = entries + SPACING * np.arange(self.parts)
+        self.numbers = np.empty(entries + SPACING * self.parts, dtype=np.int32)
+        ones = X.values.dtype == bool
+        self.values = ONES if ones else np.empty(len(self.numbers), X.values.dtype)
+        by_parts(coordinate_columns.fill_slots, *self._by_type())

@@ -5,8 +5,14 @@ from typing import NamedTuple
 from fastlr.kernels.intrinsics import copysign, fabs, index, isfinite, sqrt
 from fastlr.kernels.types import Ints, IntVector, Reals, Vector, entry
 
-# The priority of a weight that is neither at zero nor at a bound, and must be in the working set.
-MOVING = 1e300
+# Stands for infinity.
+HUGE = 1e300
+# Added to each curvature, relatively, so that dependent columns have a finite Newton step.
+JITTER = 1e-12
+# The relative rounding error allowed for in a column's product with the residuals.
+PRODUCT_ROUNDING = 1e-14
+# A longer change in a score, in radii, leaves a dual point no margin for rounding.
+LONGEST_CHANGE = 0.99
 
 
 class Penalties(NamedTuple):
@@ -44,8 +50,8 @@ class Stop(NamedTuple):
 
 def descent_rate(weight: float, slope: float, l1: float, lower: float, upper: float) -> float:
     """How fast the objective falls along a weight's better direction. Negative if it rises."""
-    up = -slope - (l1 if weight >= 0.0 else -l1) if weight < upper else -MOVING
-    down = slope - (l1 if weight <= 0.0 else -l1) if weight > lower else -MOVING
+    up = -slope - (l1 if weight >= 0.0 else -l1) if weight < upper else -HUGE
+    down = slope - (l1 if weight <= 0.0 else -l1) if weight > lower else -HUGE
     return max(up, down)
 
 
@@ -53,15 +59,24 @@ def is_moving(weight: float, l1: float, lower: float, upper: float) -> bool:
     return lower < weight and weight < upper and (weight != 0.0 or l1 == 0.0)
 
 
-def best_weight(c: Coordinates, j: int, weight: float, slope: float, step: float) -> float:
-    """The proximal step of length `step`, which is exact at 1 / curvature."""
+def coordinate_step(
+    c: Coordinates, j: int, weight: float, slope: float, curvature: float, relaxation: float
+) -> tuple[float, float, float, bool]:
+    """The proximal step: the new weight, the move, its gain, and whether the face is the same.
+
+    The move may be finer than the weight's last digit, as a large column's slope needs.
+    """
+    l1, step = c.l1[j], relaxation / curvature
+    pull = slope + copysign(l1, weight)
+    best, lower, upper = weight - step * pull, c.lower[j], c.upper[j]
+    stays: bool = (best > 0.0) == (weight > 0.0) or l1 == 0.0
+    if stays and is_moving(weight, l1, lower, upper) and is_moving(best, l1, lower, upper):
+        return best, -step * pull, step * pull * pull * (1.0 - 0.5 * relaxation), True
     free = weight - step * slope
-    return min(max(copysign(max(fabs(free) - step * c.l1[j], 0.0), free), c.lower[j]), c.upper[j])
-
-
-def step_gain(l1: float, weight: float, best: float, slope: float, curvature: float) -> float:
+    best = min(max(copysign(max(fabs(free) - step * l1, 0.0), free), lower), upper)
     move = best - weight
-    return l1 * (fabs(weight) - fabs(best)) - move * (slope + 0.5 * curvature * move)
+    gain = l1 * (fabs(weight) - fabs(best)) - move * (slope + 0.5 * curvature * move)
+    return best, move, max(gain, 0.0), False
 
 
 def gap_share(rate: float, weight: float, best: float, ridge: float) -> float:
@@ -80,31 +95,36 @@ def select(
     norms: Reals,
     penalties: Penalties,
     margin: float,
+    drift: float,
     chosen: IntVector,
     priorities: Vector,
-) -> tuple[int, int, int]:
-    """List these columns' weights that are moving, or within `margin` x l1 of wanting to.
+) -> tuple[int, int, int, float]:
+    """List these columns' weights that are moving, or nearly want to.
 
-    Returns how many are listed, how many of those are moving, and how many more want to.
+    Nearly is within `margin` x l1 + `drift` x the column's norm. Returns how many are listed, how
+    many of those are moving, how many more want to, and the moving ones' mean rate over norm.
     """
     count = moving = violating = index(0)
+    total = 0.0
     for column in range(first, last):
         own = column * penalties.stride
         l1, lower, upper = penalties.l1[own], penalties.lower[own], penalties.upper[own]
+        near = margin * l1 + drift * norms[column]
         for j in range(column * outputs, (column + 1) * outputs):
-            if weights[j] != 0.0 or fabs(gradient[j]) >= (1.0 - margin) * l1:
+            if weights[j] != 0.0 or fabs(gradient[j]) >= l1 - near:
                 slope = gradient[j] + penalties.l2[own] * weights[j]
                 rate = descent_rate(weights[j], slope, l1, lower, upper)
-                if rate >= -margin * l1 and (norms[column] > 0.0 or rate > 0.0):
+                if rate >= -near and (norms[column] > 0.0 or rate > 0.0):
                     chosen[count] = j
                     if weights[j] != 0.0 and is_moving(weights[j], l1, lower, upper):
-                        priorities[count] = MOVING
+                        priorities[count] = HUGE
                         moving += 1
+                        total += rate / (norms[column] + 1e-100)
                     else:
                         priorities[count] = rate / (norms[column] + 1e-100)
                         violating += 1 if rate > 0.0 else 0
                     count += 1
-    return count, moving, violating
+    return count, moving, violating, total / max(moving, 1)
 
 
 @entry
@@ -170,25 +190,39 @@ def penalty_along(
 
 
 @entry
-def forgive(
+def duality_gap(
     count: int,
     chosen: Ints,
     columns: Ints,
+    c: Coordinates,
+    width: int,
+    outputs: int,
     penalties: Penalties,
     weights: Reals,
-    rounding: Reals,
     products: Vector,
-) -> None:
-    """Make exact each of X'u that is within its rounding of a value that the penalty allows."""
+    loss: float,
+    rows: float,
+) -> float:
+    """The bound of solvers/proximal/certificate.py, given X'u and the rows' part.
+
+    First each of the `chosen` products is made exact, if it is within its rounding of a value that
+    the penalty allows at the weights of `c`.
+    """
     for j in range(count):
-        own, product = columns[j] * penalties.stride, products[chosen[j]]
-        l1, pull = penalties.l1[own], penalties.l2[own] * weights[j]
-        if fabs(fabs(product + pull) - l1) <= rounding[j]:
-            # When rounding exceeds l1 either sign is as near, and the weight's own leaves no gap.
-            sign = product + pull
-            if weights[j] != 0.0 and fabs(product + pull + copysign(l1, weights[j])) <= rounding[j]:
-                sign = -weights[j]
-            products[chosen[j]] = copysign(l1, sign) - pull
+        own, rounding = columns[j] * penalties.stride, 2.0 * c.tolerances[j]
+        l1, pull = penalties.l1[own], penalties.l2[own] * c.weights[j]
+        slope = products[chosen[j]] + pull
+        if c.weights[j] != 0.0 and fabs(slope + copysign(l1, c.weights[j])) <= rounding:
+            products[chosen[j]] = -copysign(l1, c.weights[j]) - pull
+        elif fabs(fabs(slope) - l1) <= rounding:
+            products[chosen[j]] = copysign(l1, slope) - pull
+    gap, scale = penalty_gap(width, outputs, penalties, weights, products, 1.0)
+    total = rows + gap if gap >= 0.0 else HUGE
+    if scale < 1.0 or gap < 0.0:
+        scale *= 1.0 - 1e-15
+        gap = penalty_gap(width, outputs, penalties, weights, products, scale)[0]
+        total = min(total, (1.0 - scale) * loss + scale * rows + gap if gap >= 0.0 else HUGE)
+    return total if total < HUGE else HUGE
 
 
 @entry

@@ -39,7 +39,7 @@ def fill_slots(
     singles: Float32Vector,
     numbers: Int32Vector,
 ) -> None:
-    """Append each entry to its column, whose next free place is in `places`. Slot 0 is the spare."""
+    """Append each entry to its column, at its next free place in `places`. Slot 0 is the spare."""
     for row in range(first, last):
         for k in range(X.starts[rows[row]], X.starts[rows[row] + 1]):
             slot = index(slots[X.columns[k]])
@@ -50,3 +50,28 @@ def fill_slots(
                 doubles[place] = value_at(X.values, k)
             elif itemsize == 4:
                 singles[place] = value_at(X.values, k)
+
+
+@entry
+def drop_rows(
+    first: int,
+    last: int,
+    renumbered: Int32s,
+    spans: IntVector,
+    itemsize: int,
+    doubles: Vector,
+    singles: Float32Vector,
+    numbers: Int32Vector,
+) -> None:
+    """Close up these lines over the entries whose rows have a negative new number."""
+    for line in range(first, last):
+        place = index(spans[2 * line])
+        for k in range(spans[2 * line], spans[2 * line + 1]):
+            number = renumbered[numbers[k]]
+            numbers[place] = number
+            if itemsize == 8:
+                doubles[place] = doubles[k]
+            elif itemsize == 4:
+                singles[place] = singles[k]
+            place += 1 if number >= 0 else 0
+        spans[2 * line + 1] = place

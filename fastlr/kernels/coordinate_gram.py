@@ -3,11 +3,10 @@
 from fastlr.kernels.coordinate import (
     Coordinates,
     Stop,
-    best_weight,
+    coordinate_step,
     descent_rate,
     gap_share,
     is_moving,
-    step_gain,
 )
 from fastlr.kernels.intrinsics import at, copysign, dense_dot, fabs, index, sqrt
 from fastlr.kernels.rows import add_scaled
@@ -51,15 +50,12 @@ def gram_sweeps(
             rate = descent_rate(weight, slope, c.l1[j], c.lower[j], c.upper[j])
             if rate > c.tolerances[j]:
                 curvature = max(line[j], jitter[j]) + c.ridges[j]
-                best = best_weight(c, j, weight, slope, 1.0 / curvature)
-                gain += step_gain(c.l1[j], weight, best, slope, curvature)
-                gap += gap_share(rate, weight, best, c.ridges[j])
-                add_scaled(c.slopes, best - weight, line, size)
-                c.slopes[j] += c.ridges[j] * (best - weight)
-                c.weights[j], moves[j] = best, moves[j] + (best - weight)
-                stays: bool = weight * best > 0.0 or c.l1[j] == 0.0
-                stays = stays and is_moving(weight, c.l1[j], c.lower[j], c.upper[j])
-                changes += 0 if stays and is_moving(best, c.l1[j], c.lower[j], c.upper[j]) else 1
+                best, move, own, stays = coordinate_step(c, j, weight, slope, curvature, 1.0)
+                gain, gap = gain + own, gap + gap_share(rate, weight, best, c.ridges[j])
+                add_scaled(c.slopes, move, line, size)
+                c.slopes[j] += c.ridges[j] * move
+                c.weights[j], moves[j] = best, moves[j] + move
+                changes += 0 if stays else 1
         total += gain
         met = gap <= stop.gap or turn * gain < stop.forcing * total
         if met:
@@ -75,40 +71,70 @@ def gram_sweeps(
 def face_newton(
     size: int, face: Ints, factor: Vector, c: Coordinates, most: int, work: Vector, moves: Vector
 ) -> tuple[float, bool]:
-    """Newton steps on the moving weights, each as far as the first that meets zero or a bound.
+    """Up to `most` Newton steps on the moving weights, each as far as the model keeps falling.
 
-    That one leaves the face, up to `most` times. `factor` is upper triangular, R'R is the face's
-    Hessian, and `work` holds three vectors. The weights move and `moves` records it, but the slopes
-    are left as they were. Returns the gain, and whether the last step was whole.
+    A weight that stops a step, at zero or at a bound, leaves the face. `factor` is upper
+    triangular, R'R is the face's Hessian, and `work` holds three vectors. The weights move and
+    `moves` records it, but the slopes are left as they were. Returns the gain, and whether the
+    last step reached the face's minimum.
     """
     targets, step, spare, gain = work, at(work, size), at(work, 2 * size), 0.0
     for a in range(size):
         targets[a] = -c.slopes[face[a]] - copysign(c.l1[face[a]], c.weights[face[a]])
     for _ in range(most):
         decrement = _solve(size, factor, face, c.tolerances, targets, step)
-        length, leaving, end = 1.0, index(-1), 0.0
-        for a in range(size):
-            j = face[a]
-            limit = c.upper[j] if step[a] > 0.0 else c.lower[j]
-            if c.l1[j] > 0.0 and c.weights[j] * step[a] < 0.0:
-                limit = min(limit, 0.0) if step[a] > 0.0 else max(limit, 0.0)
-            if fabs(limit - c.weights[j]) < length * fabs(step[a]):
-                length, leaving, end = fabs((limit - c.weights[j]) / step[a]), a, limit
+        length, leaving, end = _line_minimum(size, face, c, step, decrement, spare)
+        gain += length * (1.0 - 0.5 * length) * decrement
+        tied: bool = False
         for a in range(size):
             j = face[a]
             weight = end if a == leaving else c.weights[j] + length * step[a]
-            if c.l1[j] > 0.0 and weight * c.weights[j] < 0.0:
-                weight = 0.0
-            weight = min(max(weight, c.lower[j]), c.upper[j])
+            targets[a] *= 1.0 - length
+            if weight != 0.0 and (weight > 0.0) != (c.weights[j] > 0.0):
+                targets[a] += 2.0 * copysign(c.l1[j], c.weights[j])
+                gain -= 2.0 * c.l1[j] * fabs(weight)
+            elif weight == 0.0 and a != leaving and c.l1[j] * step[a] != 0.0:
+                tied = True
             # The slopes follow the step itself, which may be finer than the weight's last digit.
             moves[j] += length * step[a]
-            c.weights[j] = weight
-            targets[a] *= 1.0 - length
-        gain += length * (1.0 - 0.5 * length) * decrement
-        if leaving < 0:
+            c.weights[j] = min(max(weight, c.lower[j]), c.upper[j])
+        if tied:  # A second weight came to zero, where it has no sign.
+            break
+        if leaving >= 0:
+            _remove(size, factor, leaving, spare)
+        elif length == 1.0:
             return gain, True
-        _remove(size, factor, leaving, spare)
     return gain, False
+
+
+def _line_minimum(
+    size: int, face: Ints, c: Coordinates, step: Reals, decrement: float, kinks: Vector
+) -> tuple[float, int, float]:
+    """Its length; and the place and last value of the weight that stops it, if one does.
+
+    The model's slope is decrement (length - 1), and jumps up wherever a weight crosses zero.
+    """
+    longest, leaving, end = 1.0, index(-1), 0.0
+    for a in range(size):
+        j = face[a]
+        bound = c.upper[j] if step[a] > 0.0 else c.lower[j]
+        if fabs(bound - c.weights[j]) < longest * fabs(step[a]):
+            longest, leaving, end = fabs((bound - c.weights[j]) / step[a]), a, bound
+        crossing: bool = (
+            c.l1[j] > 0.0 and step[a] != 0.0 and (c.weights[j] > 0.0) != (step[a] > 0.0)
+        )
+        kinks[a] = fabs(c.weights[j] / step[a]) if crossing else 2.0
+    level = 1.0
+    while True:
+        nearest = index(0)
+        for a in range(size):
+            nearest = a if kinks[a] < kinks[nearest] else nearest
+        if not kinks[nearest] < min(level, longest):
+            return min(level, longest), leaving if longest <= level else index(-1), end
+        level -= 2.0 * c.l1[face[nearest]] * fabs(step[nearest]) / (decrement + 1e-300)
+        if level <= kinks[nearest]:
+            return kinks[nearest], nearest, 0.0
+        kinks[nearest] = 2.0
 
 
 def _solve(

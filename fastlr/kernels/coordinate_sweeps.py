@@ -1,29 +1,32 @@
 """Coordinate descent on a quadratic model of the loss, by the columns of X.
 
-The rows are cut into parts, and line `j * parts + part` of `X` is one part of column j. A round is
-a list of batches. Each part takes the products of a batch's columns with its own rows; after a
+`X` is the `csr` of a ColumnMajor, whose rows are cut into parts. A round is a list
+of batches. Each part takes the products of a batch's columns with its own rows; after a
 barrier, every part works out the same steps from their sums and updates its own rows. With one
 part a batch is one weight, and the steps are exact. An empty batch passes to another output.
 """
 
 from typing import NamedTuple
 
-from fastlr.kernels.coordinate import Coordinates, best_weight, descent_rate, gap_share, step_gain
-from fastlr.kernels.intrinsics import at, dense_dot, index, sqrt, value_at
+from fastlr.kernels.coordinate import Coordinates, coordinate_step, descent_rate, gap_share
+from fastlr.kernels.intrinsics import at, dense_dot, index, prefetch, sqrt, value_at
 from fastlr.kernels.rows import prefetch_entries, row_dot
 from fastlr.kernels.team import finish_task, next_task
 from fastlr.kernels.types import Csr, Ints, IntVector, Reals, Vector, entry
 
 # The most weights in a batch, and the entries for each part that make one worth a barrier.
-BATCH = 32
+BATCH = 16
 BATCH_ENTRIES = 3000
 # Starting on a column costs as much as this many entries.
 VISIT_COST = 15
 # In a round a weight is visited at most this often, and at least this often on average.
 MOST_VISITS = 8
 FEWEST_VISITS = 0.1
-# One batch in so many is audited.
-AUDIT = 8
+# Columns' marks are below this.
+MARKS = 4096
+# How many visits ahead a column starts to load, and how many of its entries.
+AHEAD = 3
+PREFETCHED = 96
 
 
 class Rows(NamedTuple):
@@ -54,9 +57,13 @@ class Intercepts(NamedTuple):
 
 
 class Visits(NamedTuple):
-    """For each weight: its column, its Hessian entries, and how its last visits went."""
+    """For each weight: its column, its Hessian entries, and how its last visits went.
+
+    Columns with the same mark are likely to be alike, so they may not share a batch.
+    """
 
     columns: Ints
+    marks: Ints
     curvatures: Reals
     with_intercept: Reals
     costs: Reals
@@ -68,17 +75,28 @@ class Visits(NamedTuple):
 class Round(NamedTuple):
     """Batch b is `order[bounds[b]:bounds[b + 1]]`, all of `outputs[b]`.
 
-    `exchange` carries the products and the weights over a barrier. `gains` holds the gain of all
-    batches, then that of the audited ones. `losses` holds, `BATCH` apart, what each part found
-    that the audited steps lost by ignoring each other.
+    `exchange` carries the products and the weights over a barrier. `gain` adds up what the steps
+    would gain if each were alone in its batch. `marked` has the last batch to hold each mark.
     """
 
     order: IntVector
     bounds: IntVector
     outputs: IntVector
+    marked: IntVector
     exchange: Vector
-    gains: Vector
-    losses: Vector
+    gain: Vector
+
+
+def _span(X: Csr, rows: Rows, column: int, part: int) -> tuple[int, int]:
+    line = column * rows.parts + part
+    return index(X.starts[2 * line]), index(X.starts[2 * line + 1])
+
+
+def _prefetch_column(X: Csr, rows: Rows, column: int, part: int) -> None:
+    start, stop = _span(X, rows, column, part)
+    prefetch_entries(X, start, start + 24)
+    if stop > start + 32:
+        prefetch_entries(X, start + 24, min(stop, start + PREFETCHED))
 
 
 @entry
@@ -95,13 +113,19 @@ def column_moments(
     """Each weight's sums of curvature times x and times x^2."""
     for j in range(first, last):
         own = at(rows.curvatures, outputs[j] * X.width)
-        start, stop = X.starts[columns[j] * rows.parts], X.starts[(columns[j] + 1) * rows.parts]
-        total = square = 0.0
-        for k in range(start, stop):
-            term = own[k - start if rows.dense else index(X.columns[k])] * value_at(X.values, k)
-            total += term
-            square += term * value_at(X.values, k)
-        sums[j], squares[j] = total, square
+        a = b = aa = bb = 0.0
+        for part in range(rows.parts):
+            start, stop = _span(X, rows, columns[j], part)
+            if j + AHEAD < last:
+                _prefetch_column(X, rows, columns[j + AHEAD], part)
+            shift = rows.cuts[part] - start
+            for k in range(start, stop, 2):
+                x, following = value_at(X.values, k), min(k + 1, stop - 1)
+                y = value_at(X.values, following) if following > k else 0.0
+                one = x * own[k + shift if rows.dense else index(X.columns[k])]
+                other = y * own[following + shift if rows.dense else index(X.columns[following])]
+                a, b, aa, bb = a + one, b + other, aa + one * x, bb + other * y
+        sums[j], squares[j] = a + b, aa + bb
 
 
 @entry
@@ -111,6 +135,7 @@ def plan_round(
     groups: Ints,
     visits: Visits,
     everyone: bool,
+    cycles: int,
     batch: int,
     entries: int,
     plan: Round,
@@ -118,26 +143,28 @@ def plan_round(
     """Visit each weight once, or in proportion to the root of its gain over its cost.
 
     Either way a round costs about the same. The order is cyclic, which over-relaxation needs.
-    Output c has the weights `groups[c]` to `groups[c + 1]`. Returns the number of batches.
+    Output c has the weights `groups[c]` to `groups[c + 1]`, and has `cycles` turns. Returns the
+    number of batches.
     """
     work = urgent = 0.0
     for j in range(count):
         work += visits.costs[j]
         urgent += sqrt(visits.gains[j] * visits.costs[j])
     passes = 1 if everyone or not urgent > 0.0 else MOST_VISITS
+    turns = outputs * min(cycles, passes)
     rates = at(visits.credits, count)
     for j in range(count):
         rate = sqrt(visits.gains[j] / visits.costs[j]) * work / urgent if passes > 1 else 1.0
         rates[j] = min(max(rate, FEWEST_VISITS) / passes, 1.0)
     batches = planned = index(0)
     plan.bounds[0] = 0
-    for output in range(outputs + 1):
-        plan.outputs[batches], plan.bounds[batches + 1] = (
-            output if output < outputs else -1,
-            planned,
-        )
+    for mark in range(MARKS if batch > 1 else 0):
+        plan.marked[mark] = 0
+    for turn in range(turns + 1):
+        output = turn % outputs if turn < turns else index(-1)
+        plan.outputs[batches], plan.bounds[batches + 1] = output, planned
         batches += 1
-        for _ in range(passes if output < outputs else 0):
+        for _ in range(passes * outputs // turns if turn < turns else 0):
             begun, load = planned, 0.0
             for j in range(groups[output], groups[output + 1]):
                 credit = visits.credits[j] + rates[j]
@@ -146,8 +173,11 @@ def plan_round(
                 planned += due
             for position in range(begun, planned):
                 load += visits.costs[plan.order[position]]
-                full: bool = position + 1 - plan.bounds[batches] >= batch or load >= entries
-                if full or position + 1 == planned:
+                full: bool = position + 1 == planned or position + 1 - plan.bounds[batches] >= batch
+                if not full:
+                    plan.marked[visits.marks[plan.order[position]]] = batches
+                    full = plan.marked[visits.marks[plan.order[position + 1]]] == batches
+                if full or load >= entries:
                     plan.outputs[batches], plan.bounds[batches + 1] = output, position + 1
                     batches, load = batches + 1, 0.0
     return batches
@@ -194,7 +224,7 @@ def _line(parts: int, batch: int, part: int) -> int:
 
 
 def _product(X: Csr, rows: Rows, column: int, part: int, products: Reals) -> float:
-    start, stop = X.starts[column * rows.parts + part], X.starts[column * rows.parts + part + 1]
+    start, stop = _span(X, rows, column, part)
     if rows.dense:
         return dense_dot(X.values, start, at(products, rows.cuts[part]), stop - start)
     return row_dot(X.values, X.columns, start, stop, products)
@@ -203,7 +233,7 @@ def _product(X: Csr, rows: Rows, column: int, part: int, products: Reals) -> flo
 def _add_column(
     X: Csr, rows: Rows, column: int, part: int, move: float, curvatures: Reals, products: Vector
 ) -> None:
-    start, stop = X.starts[column * rows.parts + part], X.starts[column * rows.parts + part + 1]
+    start, stop = _span(X, rows, column, part)
     if rows.dense:
         own, scales = at(products, rows.cuts[part]), at(curvatures, rows.cuts[part])
         for k in range(stop - start):
@@ -221,8 +251,8 @@ def _find_products(
     found = at(plan.exchange, _line(rows.parts, batch, part))
     for position in range(first, plan.bounds[batch + 1]):
         j = plan.order[position]
-        ahead = X.starts[visits.columns[plan.order[position + 2]] * rows.parts + part]
-        prefetch_entries(X, ahead, ahead + 32)
+        prefetch(X.starts, 2 * visits.columns[plan.order[position + 2 * AHEAD]] * rows.parts)
+        _prefetch_column(X, rows, visits.columns[plan.order[position + AHEAD]], part)
         total = _product(X, rows, visits.columns[j], part, products)
         if part == 0:
             total += c.slopes[j]
@@ -247,7 +277,6 @@ def _take_steps(
         at(rows.curvatures, output * X.width),
     )
     intercept, gained = intercepts.moves[part * intercepts.stride + output], 0.0
-    audited: bool = rows.parts > 1 and batch % AUDIT == 2
     for position in range(first, plan.bounds[batch + 1]):
         j, found = (
             plan.order[position],
@@ -258,16 +287,11 @@ def _take_steps(
             slope += found[other * BATCH]
         rate, gain, gap = descent_rate(weight, slope, c.l1[j], c.lower[j], c.upper[j]), 0.0, 0.0
         if rate > c.tolerances[j]:
-            best = best_weight(c, j, weight, slope, relaxation / visits.curvatures[j])
-            move = best - weight
-            if audited:
-                now = _product(X, rows, visits.columns[j], part, products)
-                now += c.slopes[j] if part == 0 else 0.0
-                plan.losses[part * BATCH] += move * (now - found[part * BATCH])
+            curvature = visits.curvatures[j]
+            best, move, gain, _ = coordinate_step(c, j, weight, slope, curvature, relaxation)
             intercept -= move * visits.with_intercept[j] * intercepts.inverses[output]
             _add_column(X, rows, visits.columns[j], part, move, curvatures, products)
             if part == 0:
-                gain = max(step_gain(c.l1[j], weight, best, slope, visits.curvatures[j]), 0.0)
                 gap = gap_share(rate, weight, best, c.ridges[j])
                 c.weights[j], c.slopes[j] = best, c.slopes[j] + c.ridges[j] * move
                 gained += gain
@@ -275,8 +299,7 @@ def _take_steps(
             visits.gains[j], visits.gaps[j] = 0.5 * (visits.gains[j] + gain), gap
     intercepts.moves[part * intercepts.stride + output] = intercept
     if part == 0:
-        plan.gains[0] += gained
-        plan.gains[1] += gained if audited else 0.0
+        plan.gain[0] += gained
 
 
 def _change_output(
@@ -316,4 +339,22 @@ def _move_intercept(rows: Rows, intercepts: Intercepts, plan: Round, batch: int,
     move = -slope * inverse - intercepts.moves[part * intercepts.stride + output]
     intercepts.moves[part * intercepts.stride + output] += move
     if part == 0 and inverse > 0.0:
-        plan.gains[0] += 0.5 * move * move / inverse
+        plan.gain[0] += 0.5 * move * move / inverse
+
+
+@entry
+def rows_curvature(
+    first: int, last: int, outputs: int, count: int, rows: Rows, intercepts: Reals
+) -> float:
+    """d' D d on these of the `count` rows, between rounds."""
+    total = 0.0
+    for output in range(outputs):
+        for i in range(first, last):
+            k = output * count + i
+            change = rows.products[k] / rows.curvatures[k] + intercepts[output]
+            if rows.coupled:
+                change -= rows.means[i]
+                total += rows.masses[i] * rows.probabilities[k] * change * change
+            else:
+                total += rows.curvatures[k] * change * change
+    return total

@@ -4,7 +4,7 @@
 """
 
 from fastlr.kernels.dense import group_add, group_at, group_times
-from fastlr.kernels.intrinsics import at, fabs, index
+from fastlr.kernels.intrinsics import at, dense_dot, fabs, index
 from fastlr.kernels.rows import add_scaled, block_add, block_dot, prefetch_stream, row_add, row_dot
 from fastlr.kernels.types import Csr, Reals, Values, Vector, entry
 
@@ -77,8 +77,12 @@ def row_hessian_times(
 ) -> None:
     """Multiply a change in one row's scores by the row's Hessian."""
     mean, scale = 0.0, weight if coupled else 1.0
-    for c in range(outputs if coupled else 0):
-        mean += hessian[c] * change[c]
+    if coupled:
+        # The mean is taken twice, as a class that is all but certain would keep only its rounding.
+        first = dense_dot(hessian, 0, change, outputs)
+        for c in range(outputs):
+            change[c] -= first
+        mean = dense_dot(hessian, 0, change, outputs)
     for c in range(outputs):
         change[c] = scale * hessian[c] * (change[c] - mean)
 

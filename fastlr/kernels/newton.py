@@ -54,13 +54,13 @@ def newton_step(
     direction = work
     coupled: bool = table.outputs > 1
     if loss < 0.0:
-        _times(table, parameters, spare, changes)
+        table_times(table, parameters, spare, changes)
         add_scaled(scores, 1.0, changes, cells)
-        loss = _terms(table, scores, residuals, hessians)
+        loss = table_terms(table, scores, residuals, hessians)
     decrement = _direction(table, parameters, residuals, hessians, spare, work)
     if not decrement > 0.0:
         return loss, 0.0, 0.0, 0.0, 0.0
-    _times(table, direction, spare, changes)
+    table_times(table, direction, spare, changes)
     change = largest_change(0, table.rows, changes, hessians, table.weights, table.outputs, coupled)
     level = tilt = bend = 0.0
     for k in range(count):
@@ -71,7 +71,7 @@ def newton_step(
     before, step = loss + level, 1.0
     for _ in range(TRIALS):
         move_scores(0, cells, scores, changes, step, trial)
-        loss = _terms(table, trial, residuals, hessians)
+        loss = table_terms(table, trial, residuals, hessians)
         value = loss + level + step * (tilt + 0.5 * step * bend)
         slope, curvature = along(
             0, table.rows, changes, residuals, hessians, table.weights, table.outputs, coupled
@@ -86,7 +86,7 @@ def newton_step(
     return loss, 0.0, 0.0, 0.0, 0.0
 
 
-def _terms(table: Table, scores: Reals, residuals: Vector, hessians: Vector) -> float:
+def table_terms(table: Table, scores: Reals, residuals: Vector, hessians: Vector) -> float:
     rows, weights = table.rows, table.weights
     if table.outputs == 1:
         return binomial_terms(0, rows, scores, table.shares, weights, residuals, hessians)
@@ -96,7 +96,7 @@ def _terms(table: Table, scores: Reals, residuals: Vector, hessians: Vector) -> 
     )
 
 
-def _times(table: Table, parameters: Reals, spare: Vector, scores: Vector) -> None:
+def table_times(table: Table, parameters: Reals, spare: Vector, scores: Vector) -> None:
     for c in range(table.outputs):
         for row in range(table.rows):
             spare[row] = 0.0
@@ -122,9 +122,9 @@ def _direction(
             slope = dense_dot(table.columns, j * table.rows, spare, table.rows)
             target[(a - still) * free + j] = -slope - table.l2[j] * parameters[j * outputs + a]
         for b in range(still, a + 1):
-            _row_curvatures(table, hessians, a, b, spare)
+            row_curvatures(table, hessians, a, b, spare)
             block = at(hessian, ((a - still) * size + b - still) * free)
-            _gram(table, spare, at(spare, table.rows), size, block)
+            table_gram(table, spare, at(spare, table.rows), size, block)
             for j in range(free):
                 block[j * size + j] += table.l2[j] * ((1.0 if a == b else 0.0) - still / outputs)
     decrement = _solve(hessian, size, diagonal, target)
@@ -140,7 +140,7 @@ def _direction(
     return decrement
 
 
-def _row_curvatures(table: Table, hessians: Reals, a: int, b: int, curvatures: Vector) -> None:
+def row_curvatures(table: Table, hessians: Reals, a: int, b: int, curvatures: Vector) -> None:
     """Entry (a, b) of each row's Hessian."""
     for row in range(table.rows):
         own = at(hessians, row * table.outputs)
@@ -152,7 +152,7 @@ def _row_curvatures(table: Table, hessians: Reals, a: int, b: int, curvatures: V
         curvatures[row] = own[0] if table.outputs == 1 else table.weights[row] * own[a] * other
 
 
-def _gram(table: Table, curvatures: Reals, scaled: Vector, stride: int, block: Vector) -> None:
+def table_gram(table: Table, curvatures: Reals, scaled: Vector, stride: int, block: Vector) -> None:
     sums, rows = at(scaled, table.rows), table.rows
     for j in range(table.free):
         for row in range(rows):

@@ -14,7 +14,7 @@ Each: TypeAlias = float | FloatArray
 
 @dataclass(frozen=True, eq=False)
 class Penalty:
-    """Each field is a number, or (features, 1). Least squares may also have an l2 for each output."""
+    """Each field is a number, or (features, 1). Least squares may have an l2 for each output."""
 
     l1: Each = 0.0
     l2: Each = 0.0

@@ -46,18 +46,25 @@ def exact_steps(objective: Objective, start: FloatArray) -> Iterator[ExactStep]:
         yield ExactStep(point.parameters, point.value, decrement, step.change, step.length, doubt)
 
 
-def _plain_steps(
-    objective: Objective, local: LocalLoss, parameters: FloatArray
-) -> Iterator[ExactStep]:
-    """Steps in place, one call of a kernel each, for as long as nothing is unusual."""
+def tabled(objective: Objective, local: LocalLoss) -> tuple[Table, FloatArray]:
+    """The rows as the kernels of whole iterations take them, and their first `state`."""
     (side, outputs), shard, rows = objective.shape, local.shard, local.rows
     columns, l2 = np.ones((side + 3, rows)), np.zeros(side)
     columns[: side - 1], l2[:-1] = shard.X.cells(slice(None)).T, objective.least_l2
     sizes = rows, side, side - (not objective.intercept), outputs
     table = Table(columns, *sizes, *local.family.kernel_targets(shard), shard.weights, l2)
-    state, work = np.zeros(7 * rows * outputs + 4), np.empty(side * outputs * (side * outputs + 5))
+    state = np.zeros(7 * rows * outputs + 4)
     if shard.offsets is not None:
         state[: rows * outputs] = shard.offsets.reshape(-1)
+    return table, state
+
+
+def _plain_steps(
+    objective: Objective, local: LocalLoss, parameters: FloatArray
+) -> Iterator[ExactStep]:
+    """Steps in place, one call of a kernel each, for as long as nothing is unusual."""
+    table, state = tabled(objective, local)
+    work = np.empty(parameters.size * (parameters.size + 5))
     run, loss = local.backend(newton_step), -1.0
     for _ in range(MOST_PLAIN_STEPS):
         loss, value, decrement, change, length = run(table, parameters, loss, state, work)

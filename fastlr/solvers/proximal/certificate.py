@@ -16,46 +16,30 @@ again, with the kinks moved to the present weights, and it is quick: only the vi
 import numpy as np
 
 from fastlr.kernels import coordinate
-from fastlr.kernels.coordinate import Coordinates
+from fastlr.kernels.coordinate import LONGEST_CHANGE, Coordinates
 from fastlr.solvers.proximal.model import EXACT, Model
 
-# A longer change, in radii, leaves no margin for rounding.
-LONGEST_CHANGE = 0.9
+# Changes are cut back to this many radii, which leaves room for the projection's.
+SHORTENED = 0.8
 
 
 def lower_bound(model: Model, allowed: float) -> float:
     """The projection may cost about `allowed`. It moves the model on, but not the working set."""
     working, state, loss = model.working, model.working.state, model.working.state.loss
     if not model.solved:
+        model.shorten(SHORTENED * state.radius)
         _project(model, allowed)
-    change, curvature, products = model.dual_step()
+    change, rows, products = model.dual_step()
     products += state.gradient
-    # Rounding in the intercepts' slopes is forgiven as that in the weights' is.
-    roundings = working.rounding * (loss.weight * loss.outputs) ** 0.5 + 1e-13 * state.scale * (
-        state.radius < np.inf
-    )
-    unbalanced = state.objective.intercept and not np.abs(products[-1]).max() <= roundings
+    # Rounding in the intercepts' slopes is forgiven, as that in the weights' is.
+    rounding = 2.0 * working.rounding * (loss.weight * loss.outputs) ** 0.5
+    unbalanced = state.objective.intercept and not np.abs(products[-1]).max() <= rounding
     if unbalanced or not change <= LONGEST_CHANGE * state.radius:
         return 0.0
-    c, gap = working.coordinates, loss.backend(coordinate.penalty_gap)
-    loss.backend(coordinate.forgive)(
-        working.size,
-        working.indices,
-        working.columns,
-        state.penalties,
-        c.weights,
-        2.0 * c.tolerances,
-        products,
-    )
-    rows = 0.5 * curvature * (1.0 + change / state.radius)
-    point = loss.features, loss.outputs, state.penalties, state.parameters, products
-    columns, scale = gap(*point, 1.0)
-    total = rows + columns if columns >= 0.0 else np.inf
-    if scale < 1.0 or columns < 0.0:
-        scale *= 1.0 - 1e-15
-        if (columns := gap(*point, scale)[0]) >= 0.0:
-            total = min(total, (1.0 - scale) * state.loss_value + scale * rows + columns)
-    return max(0.0, state.value - total) if total < np.inf else 0.0
+    own = working.size, working.indices, working.columns, working.coordinates
+    every = loss.features, loss.outputs, state.penalties, state.parameters, products
+    gap = loss.backend(coordinate.duality_gap)(*own, *every, state.loss_value, rows)
+    return max(0.0, state.value - gap)
 
 
 def _project(model: Model, allowed: float) -> None:

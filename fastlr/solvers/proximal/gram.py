@@ -12,10 +12,11 @@ from scipy.linalg import lapack
 
 from fastlr.data.matrix import SLICE_WORK, FloatArray, IntArray
 from fastlr.kernels import coordinate_gram
-from fastlr.kernels.coordinate import Coordinates, Stop
+from fastlr.kernels.coordinate import JITTER, Coordinates, Stop
+from fastlr.problem.inverse import centred
 from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
-from fastlr.solvers.proximal.model import EXACT, JITTER, Model
+from fastlr.solvers.proximal.model import EXACT, Model
 from fastlr.solvers.proximal.root import square_root
 from fastlr.solvers.proximal.state import State
 from fastlr.solvers.proximal.working_set import WorkingSet
@@ -85,7 +86,7 @@ class Block:
         return blocks[0].take(places, 0).take(places, 1), free
 
     def centre(self, c: Coordinates, slopes: FloatArray) -> tuple[FloatArray, float]:
-        """Move the intercepts, which have these slopes, to their best. Return that, and the gain."""
+        """Move the intercepts, which have these slopes, to their best. Also return the gain."""
         moves = -self.inverse @ slopes[self.free]
         c.slopes[:] += moves @ self.coupling
         return moves, -0.5 * float(moves @ slopes[self.free])
@@ -96,7 +97,7 @@ class Block:
         return result
 
     def minimise(self, c: Coordinates, stop: Stop, moves: FloatArray) -> tuple[float, bool]:
-        """Add the weights' moves to `moves`. Return the gain, and whether it is the exact minimum."""
+        """Add the weights' moves to `moves`. Return the gain, and whether the end is exact."""
         sweeps, total, whole = self.loss.backend(coordinate_gram.gram_sweeps), 0.0, False
         # Sweeps get about the time of a factorisation.
         rounds = min(4 + self.size // 25, 1 + 16 * SLICE_WORK // (1 + self.size**2))
@@ -107,18 +108,31 @@ class Block:
             total += gain
             if met or (whole and not changes):
                 return total, stop is EXACT or not met
-            gain, whole = self._newton(c, self.face[:count], moves) if count else (0.0, True)
+            gain, whole = self._newton(c, self.face[:count], moves, total) if count else (0.0, True)
             total += gain
         return total, False
 
     @cached_property
     def _root(self) -> FloatArray:
-        last = self.loss.features * self.loss.outputs
-        places = np.concatenate([self.indices, last + self.free])
-        root = square_root(self.whole, lambda moves: self.loss.hessian_among(places, moves))
+        root = square_root(self.whole, self._times)
         return root[:, : self.size] + root[:, self.size :] @ self.follow
 
-    def _newton(self, c: Coordinates, face: IntArray, total: FloatArray) -> tuple[float, bool]:
+    def _times(self, moves: FloatArray) -> FloatArray:
+        """Through the rows. A shift of all classes alike would only add rounding, so it goes."""
+        loss = self.loss
+        flat = np.concatenate([self.indices, loss.features * loss.outputs + self.free])
+        if not loss.family.coupled:
+            return loss.hessian_among(flat, moves)
+        columns, places = distinct_columns(flat, loss.outputs)
+        step, places = np.zeros((len(columns), loss.outputs)), (places, flat % loss.outputs)
+        step[places] = moves
+        every = (columns[:, None] * loss.outputs + np.arange(loss.outputs)).reshape(-1)
+        product = loss.hessian_among(every, centred(step).reshape(-1))
+        return np.asarray(centred(product.reshape(step.shape))[places])
+
+    def _newton(
+        self, c: Coordinates, face: IntArray, total: FloatArray, earlier: float
+    ) -> tuple[float, bool]:
         run, size, precise = self.loss.backend, len(face), self.state.ill_conditioned and self.exact
         if precise:
             stacked = np.vstack([self._root[:, face], np.diag(np.sqrt(c.ridges[face]))])
@@ -136,7 +150,7 @@ class Block:
         bent = (self._root @ moves) @ self._root if precise else self.hessian @ moves
         c.slopes[:] += bent + c.ridges * moves
         total += moves
-        if not precise and (self.jitter * moves) @ moves > HELD_BACK * gain > 0.0:
+        if not precise and (self.jitter * moves) @ moves > HELD_BACK * (earlier + gain) > 0.0:
             self.state.ill_conditioned = True
             return gain, whole and not self.exact
         return gain, whole

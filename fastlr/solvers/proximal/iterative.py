@@ -83,28 +83,32 @@ class IterativeModel(Model):
             gain, rounds, met = self.descend(c, stop, (self.rounds - first, total))
             shift = self.working.shift_classes() if c is self.working.coordinates else 0.0
             total, self.rounds = total + gain + shift, self.rounds + rounds
+            self.state.swept += 0.0 if self.state.far else rounds * self.round_cost
             # Exactness is the intercepts' too, so no cheap step may follow the last exact one.
             if met and not (exact and stop is EXACT and rounds > 1):
                 break
         return total
 
     def _choose_head(self) -> None:
-        """The columns that are largest beside their penalty, as many as the effort allows."""
-        working, self.effort = self.working, self.state.effort
-        columns, places, counts = np.unique(
-            working.columns, return_inverse=True, return_counts=True
-        )
-        sizes = np.bincount(places, np.sqrt(working.diagonal))
-        strengths = np.bincount(places, working.coordinates.l1) / counts
-        order = np.lexsort([-sizes, strengths / (sizes + 1e-100)])
-        width, weights = min(len(order), LARGEST_BLOCK), np.cumsum(counts[order])
-        objective = self.state.objective
-        while (
-            width > 2
-            and block_cost(objective, columns[order[:width]], weights[width - 1], 1.0) > self.effort
-        ):
-            width = width * 3 // 4
-        head = np.flatnonzero(np.isin(places, order[:width]))
+        """The weights in play; or if too many, their columns that are largest beside l1."""
+        working, c, self.effort = self.working, self.working.coordinates, self.state.effort
+        slopes = self.state.gradient.take(working.indices)
+        playing = (c.weights != 0.0) | ((np.abs(slopes) > c.l1) & (self.rounds == 0))
+        used = np.unique(working.columns[playing])
+        own = np.flatnonzero(np.isin(working.columns, used))
+        places = np.searchsorted(used, working.columns[own])
+        counts, sizes = np.bincount(places), np.bincount(places, np.sqrt(working.diagonal[own]))
+        order = np.lexsort([-sizes, np.bincount(places, c.l1[own]) / (sizes + 1e-100)])
+        weights, width = np.cumsum(counts[order]), len(order)
+
+        def cost(width: int) -> float:
+            return block_cost(self.state.objective, used[order[:width]], weights[width - 1], 1.0)
+
+        # All of them end the creeping at once, which is worth more.
+        if width and cost(width) > 4.0 * self.effort:
+            while width > 2 and cost(width) > self.effort:
+                width = width * 3 // 4
+        head = own[np.isin(places, order[:width])]
         if len(self.head) < len(head) <= LARGEST_BLOCK:
             self.head, self.block = head[np.argsort(working.indices[head])], None
 

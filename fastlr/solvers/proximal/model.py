@@ -7,8 +7,6 @@ from fastlr.data.matrix import FloatArray
 from fastlr.kernels.coordinate import Coordinates, Stop
 from fastlr.solvers.proximal.working_set import WorkingSet
 
-# Added to each curvature, relatively, so that dependent columns have a finite Newton step.
-JITTER = 1e-12
 # Go on until every weight is within its tolerance.
 EXACT = Stop(0.0, 0.0)
 
@@ -18,8 +16,8 @@ class DualStep(NamedTuple):
 
     # The largest entry of d, as in a Probe.
     change: float
-    # d' D d.
-    curvature: float
+    # A bound on the rows' part of the duality gap: the sum of d' D d (1 + |d| / radius) / 2.
+    rows: float
     # [X 1]' D d.
     products: FloatArray
 
@@ -44,7 +42,7 @@ class Model(ABC):
 
     @abstractmethod
     def minimise(self, c: Coordinates, stop: Stop) -> float:
-        """Move the weights of `c`, which is the working set's or goes on from it. Return the gain."""
+        """Move `c`, which is the working set's or goes on from it. Return the gain."""
 
     def score_changes(self) -> FloatArray | None:
         """How far the moves take the rows' scores, if that is known without a pass over X."""
@@ -54,10 +52,14 @@ class Model(ABC):
         """The most that the step moves a score that the model knows of."""
         return of_all_rows
 
+    def shorten(self, limit: float) -> None:  # noqa: B027
+        """Cut back the changes of single scores to this, if the model can. Any d gives a proof."""
+
     def dual_step(self) -> DualStep:
         loss, direction = (
             self.working.state.loss,
             self.working.direction(self.moves, self.intercepts),
         )
         probe = loss.probe(direction, 0.0)
-        return DualStep(probe.change, probe.curvature, loss.hessian_times(direction))
+        rows = 0.5 * probe.curvature * (1.0 + probe.change / loss.family.radius)
+        return DualStep(probe.change, rows, loss.hessian_times(direction))

@@ -23,6 +23,7 @@ from fastlr.solvers.proximal.certificate import lower_bound
 from fastlr.solvers.proximal.gram import GramModel, distinct_columns
 from fastlr.solvers.proximal.iterative import block_cost
 from fastlr.solvers.proximal.model import Model
+from fastlr.solvers.proximal.plain import plain_steps
 from fastlr.solvers.proximal.products import ProductModel
 from fastlr.solvers.proximal.state import State
 from fastlr.solvers.proximal.sweeps import SweptModel
@@ -42,6 +43,8 @@ STALLS = 6
 
 
 def proximal_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
+    if objective.loss.local is not None and costs.fits_one_kernel(objective.loss):
+        yield from plain_steps(objective, objective.loss.local, start := start.copy(), goal)
     state, small = State(objective, start), costs.is_small(objective.loss)
     lower, gap, strictness, stalls, first = 0.0, np.inf, 1.0, 0, True
     # The last step's largest change of a score, in radii, and its model's decrease.
@@ -56,9 +59,9 @@ def proximal_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iter
         expected = change * abs(decrease / earlier) ** 0.5 if earlier > 0.0 else min(change, 1.0)
         remainder = decrease * (expected + model.inexactness + 1e-3)
         proving = gap > goal.gap and complete and model.provable and expected <= 1.0
-        if proving := proving and remainder <= REMAINDER_GAP * allowed:
-            if not model.solved:
-                decrease += model.minimise(working.coordinates, Stop(0.0, own_gap))
+        proving = proving and remainder <= REMAINDER_GAP * allowed
+        if proving and not model.solved:
+            decrease += model.minimise(working.coordinates, Stop(0.0, own_gap))
         moves = working.coordinates.weights - working.start
         direction, changes = working.direction(moves, model.intercepts), model.score_changes()
         if proving:
@@ -71,15 +74,18 @@ def proximal_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iter
         gap = objective.relative(state.value - lower + 0.1 * VALUE_ROUNDING * before, state.value)
         met = gap <= goal.gap and (
             goal.coordinate_step is None
+            # Exact steps that go on gaining nothing are rounding.
+            or (model.solved and stalls >= STALLS - 2)
             or goal.met(objective, state.point(), gap, moved if small and model.solved else None)
         )
         yield Iterate(state.parameters, state.value, gap, met)
-        state.note_step(length, change)
+        state.note_step(length, change, decrease)
         # A sampled Hessian serves until a proof is in sight, or until it slows the last steps.
         slow = 0.2 * earlier < decrease < 1e-3 * state.value
         state.sampled &= decrease > 100.0 * allowed and not (slow or state.ill_conditioned)
         stalled = before - state.value <= VALUE_ROUNDING * state.scale and length * change < 0.5
         stalls, earlier = stalls + 1 if stalled else 0, decrease
+        del model, working  # Before the next ones are made.
         strictness *= 0.5 if proving or gap <= goal.gap else 1.0
 
 
@@ -96,7 +102,7 @@ def _model(state: State, indices: IntArray, small: bool) -> Model:
         sweeps = SWEEPS * (entries * (0.3 if loss.dense else 1.0) + 30 * len(indices) + costs.CALL)
         sweeps += 20 * loss.rows * loss.outputs
         matrix = block_cost(state.objective, columns, len(indices), share) < max(
-            sweeps, state.effort
+            sweeps, state.effort, state.swept
         )
     if matrix or not len(indices):
         return GramModel(WorkingSet(state, indices), share)

@@ -10,6 +10,8 @@ from fastlr.problem.objective import Objective, Point
 CAUTION = 0.5
 # The share of the rows' residuals and curvatures that sweeps may leave out, with those rows.
 DROPPED = 0.01
+# After a step that was too long, every row gets this share of the mean residual as curvature.
+LEVELLING = 0.003
 
 
 class State:
@@ -28,6 +30,7 @@ class State:
         self.caution = CAUTION / self.radius
         # Whether steps are long, so that a row's curvature says little about the next one.
         self.far = self.cold and self.radius < np.inf
+        self.levelling = 0.0
         self.dropped = DROPPED if self.radius < np.inf else 0.0
         # Whether a sample of the rows will do for a Hessian.
         self.sampled = self.far
@@ -37,6 +40,10 @@ class State:
         self.effort = 0.0
         # How many weights a batch of threaded steps may have, as a share of the most.
         self.batch = 1.0
+        # The work of all cheap steps since steps became short.
+        self.swept = 0.0
+        # How far a slope may change in the next step, over its column's norm.
+        self.drift = 0.0
 
     @property
     def value(self) -> float:
@@ -50,11 +57,17 @@ class State:
     def point(self) -> Point:
         return self.objective.point(self.parameters, self.loss_value, self.gradient.copy())
 
-    def note_step(self, length: float, change: float) -> None:
+    def note_step(self, length: float, change: float, decrease: float) -> None:
         """Adapt to a step of this length, whose whole would move a score by `change` radii."""
         if length < 1.0:
-            self.caution = min(max(100.0 * self.caution, 1e-4 / self.radius), CAUTION / self.radius)
-            self.dropped /= 1.0 if self.far else 3.0
-        elif change < 2.0:
-            self.caution *= 0.1 * min(max(change, 1e-6), 1.0)
-        self.far = change > 2.0 and (self.far or length < 1.0)
+            self.caution = max(4.0 * self.caution, min(1e3 * self.caution, CAUTION), 1e-4)
+            self.caution *= self.radius < np.inf
+            self.dropped /= 3.0
+            self.levelling = max(5.0 * self.levelling, LEVELLING) if change > 2.0 else 0.0
+        else:
+            self.caution *= 0.1 * min(max(change, 1e-6), 1.0) if change < 2.0 else 1.0
+            self.caution /= 2.0 if self.caution * self.radius > CAUTION else 1.0
+            self.levelling = self.levelling / 3.0 if self.levelling > LEVELLING / 10.0 else 0.0
+        self.far = change > 2.0 and (
+            self.levelling > 0.0 or (self.far and decrease > 0.03 * self.value)
+        )

@@ -11,101 +11,56 @@ from functools import cached_property
 import numpy as np
 
 from fastlr.backends.threads import run_team
-from fastlr.data.column_major import ColumnMajor, column_major
-from fastlr.data.matrix import SLICE_WORK, THREAD_WORK, FloatArray, IntArray
+from fastlr.data.matrix import SLICE_WORK, FloatArray, IntArray
 from fastlr.kernels import coordinate_sweeps as kernels
 from fastlr.kernels import curvature
-from fastlr.kernels.coordinate import Coordinates, Stop
-from fastlr.kernels.coordinate_sweeps import BATCH, BATCH_ENTRIES, MOST_VISITS, VISIT_COST
+from fastlr.kernels.coordinate import JITTER, Coordinates, Stop
+from fastlr.kernels.coordinate_sweeps import BATCH, BATCH_ENTRIES, MARKS, MOST_VISITS, VISIT_COST
 from fastlr.problem.local import LocalLoss, with_intercept
 from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
+from fastlr.solvers.proximal.columns import SPREAD, held_columns
 from fastlr.solvers.proximal.iterative import BURST, IterativeModel
-from fastlr.solvers.proximal.model import EXACT, JITTER, DualStep
+from fastlr.solvers.proximal.model import EXACT, DualStep
 from fastlr.solvers.proximal.state import State
-from fastlr.solvers.proximal.working_set import WorkingSet, candidates
+from fastlr.solvers.proximal.working_set import WorkingSet
 
 # Steps go this much further than their own minimum.
-RELAXATION = 1.5
+RELAXATION, COUPLED_RELAXATION = 1.45, 1.25
 # While steps are long, a row's curvature is at least this share of its residual over the radius.
 # A row that is far on the wrong side would otherwise ask for a step without end.
 LEAST_CURVATURE = 0.3
-# Columns are copied if a weight of theirs has a slope within this share of l1 from moving it.
-COPIED_MARGIN = 0.5
-# They are copied anew once that would leave out this share of their rows.
-WORTH_DROPPING = 0.3
-# The entries of a typical visit that repay one more thread.
-PART_ENTRIES = 30
-
-
-def _held(state: State, loss: LocalLoss, columns: IntArray) -> tuple[ColumnMajor, IntArray]:
-    """A copy that has these columns and the rows that matter; and each column's place in it, or -1.
-
-    It stays with the rows, for later iterations and for other penalties.
-    """
-    terms, cache = loss.terms, loss.shard.cache
-    matters, sizes, total = loss.weights > 0.0, loss.weights, 0.0
-    if state.dropped and loss.entries > THREAD_WORK:
-        diagonal = loss.family.curvatures(terms.hessians, loss.weights)
-        sizes = np.maximum(np.abs(terms.residuals), diagonal) @ np.ones(loss.outputs)
-        least = 16.0 * state.dropped * (total := sizes.sum()) / loss.rows
-        while sizes @ (sizes < least) > state.dropped * total:
-            least /= 1.5
-        matters &= sizes >= least
-    count = np.count_nonzero(matters)
-    if "columns" in cache:
-        held, places = cache["columns"]
-        lost = total - sizes[held.rows].sum()
-        enough = lost <= 2.0 * state.dropped * total if total else len(held.rows) >= count
-        if (
-            enough
-            and count > (1.0 - WORTH_DROPPING) * len(held.rows)
-            and (places[columns] >= 0).all()
-        ):
-            return held, places
-        del cache["columns"], held
-    wanted = np.zeros(loss.features, dtype=bool)
-    wanted[columns] = wanted[candidates(state, COPIED_MARGIN, 4)[0] // loss.outputs] = True
-    chosen = np.flatnonzero(wanted)
-    # Neighbours tend to be alike, which slows a cyclic order, so they are spread by the golden ratio.
-    chosen = chosen[np.argsort(chosen * 0.6180339887498949 % 1.0)]
-    entries = float(loss.column_counts[columns].sum()) / loss.weight * count
-    parts = min(
-        loss.X.threads, entries // THREAD_WORK, entries // (PART_ENTRIES * len(columns) + 1)
-    )
-    places = np.full(loss.features, -1, dtype=np.int32)
-    places[chosen] = np.arange(len(chosen))
-    held = column_major(loss.X, np.flatnonzero(matters), chosen, max(1, int(parts)))
-    cache["columns"] = held, places
-    return held, places
 
 
 class SweptModel(IterativeModel):
     def __init__(self, state: State, loss: LocalLoss, indices: IntArray) -> None:
         columns, classes = np.divmod(indices, loss.outputs)
-        self.loss, (self.held, places) = loss, _held(state, loss, columns)
+        self.loss, self.held = loss, held_columns(state, loss, columns)
+        numbers = self.held.places[columns] - np.int64(1)
         # By output, so that a sweep has one output's rows in the cache at a time.
-        order = np.argsort(classes * loss.features + places[columns])
+        order = np.argsort(classes * loss.features + numbers)
         super().__init__(WorkingSet(state, indices[order]))
-        numbers, classes = places[columns[order]].astype(np.int64), classes[order]
+        numbers, classes = numbers[order], classes[order]
         self.groups = np.searchsorted(classes, np.arange(loss.outputs + 1))
         self.complete_rows = len(self.held.rows) == np.count_nonzero(loss.weights)
         self.provable, self.inexactness = not state.far, 0.0 if self.complete_rows else 0.1
         self.balanced = not (loss.family.coupled and state.objective.intercept)
-        self.rows, parts = self._rows(), len(self.held.cuts) - 1
+        state.batch = min(1.0, 1.5 * state.batch + 1.0 / BATCH)
+        self.rows, parts = self._rows(), self.held.parts
         totals = np.sum(self.rows.curvatures, axis=1)
         totals = np.maximum(totals, np.abs(state.gradient[-1]) * state.caution + 1e-300)
         inverses, moves = state.objective.intercept / totals, np.zeros((parts, loss.outputs + 16))
         self._intercepts = kernels.Intercepts(state.gradient[-1], inverses, moves, moves.shape[1])
         self.visits = self._visits(numbers, classes, inverses)
         self.round_cost = 2.0 * self.entries + 4 * loss.rows * loss.outputs + costs.CALL
-        room = MOST_VISITS * len(indices) + loss.outputs + 3
-        exchange, gains, losses = (
-            np.zeros(2 * (parts + 1) * BATCH),
-            np.zeros(2),
-            np.zeros(parts * BATCH),
-        )
-        self.plan = kernels.Round(*np.zeros((3, room), dtype=np.int64), exchange, gains, losses)
+        # Coupled outputs take turns as often as the passes over the rows between turns allow.
+        turns = loss.family.coupled * self.entries / self.rows.products.size
+        self.cycles = 4 if turns > 8 else 2 if turns > 3 else 1
+        self.relaxation = COUPLED_RELAXATION if loss.family.coupled else RELAXATION
+        room = MOST_VISITS * (len(indices) + loss.outputs) + 2 + 2 * kernels.AHEAD
+        marked, exchange = np.empty(MARKS, dtype=np.int64), np.empty(2 * (parts + 1) * BATCH)
+        self.plan = kernels.Round(*np.zeros((3, room), np.int64), marked, exchange, np.zeros(1))
+        self._curvature: float | None = 0.0
 
     def _rows(self) -> kernels.Rows:
         loss, held, coupled = self.loss, self.held, self.loss.family.coupled
@@ -114,6 +69,7 @@ class SweptModel(IterativeModel):
             hessians *= loss.weights[held.rows, None]
         if self.state.far:
             residuals = np.abs(loss.terms.residuals.take(held.rows, 0))
+            residuals += residuals.mean() * (self.state.levelling / LEAST_CURVATURE)
             np.maximum(hessians, residuals * (LEAST_CURVATURE / self.state.radius), out=hessians)
         curvatures = probabilities = np.ascontiguousarray(hessians.T)
         masses = means = np.zeros(len(held.rows) * coupled)
@@ -122,12 +78,12 @@ class SweptModel(IterativeModel):
             probabilities /= masses
             curvatures = np.maximum(1.0 - probabilities, 1e-14) * probabilities * masses
         np.maximum(curvatures, 1e-200, out=curvatures)
-        layout, products = (len(held.cuts) - 1, held.cuts, held.dense), np.zeros(curvatures.shape)
+        layout, products = (held.parts, held.cuts, held.dense), np.zeros(curvatures.shape)
         return kernels.Rows(*layout, curvatures, products, coupled, probabilities, masses, means)
 
     def _visits(self, numbers: IntArray, classes: IntArray, inverses: FloatArray) -> kernels.Visits:
-        csr, size, starts = self.held.csr, len(numbers), self.held.csr.starts[:: self.rows.parts]
-        lengths = (starts[numbers + 1] - starts[numbers]) * (0.3 if self.held.dense else 1.0)
+        csr, size = self.held.csr, len(numbers)
+        lengths = self.held.lengths(numbers) * (0.3 if self.held.dense else 1.0)
         sums, squares, gains, gaps = np.zeros((4, size))
         moments, self.entries = (
             self.loss.backend(kernels.column_moments),
@@ -141,8 +97,14 @@ class SweptModel(IterativeModel):
         self.working.damp(squares)
         curvatures = squares * (1.0 + JITTER) - sums * sums * inverses[classes]
         curvatures += self.working.coordinates.ridges + 1e-300
-        credits = np.arange(2 * size) * 0.6180339887498949 % 1.0
-        return kernels.Visits(numbers, curvatures, sums, lengths + VISIT_COST, gains, gaps, credits)
+        credits = np.arange(2 * size) * SPREAD % 1.0
+        # Two columns start on the same row about as often as they share rows: a min-hash.
+        marks = numbers
+        if self.held.parts > 1 and not self.held.dense:
+            marks = self.held.numbers[self.held.spans[numbers, 0, 0]].astype(np.int64)
+        return kernels.Visits(
+            numbers, marks % MARKS, curvatures, sums, lengths + VISIT_COST, gains, gaps, credits
+        )
 
     @property
     def intercepts(self) -> FloatArray:
@@ -153,7 +115,9 @@ class SweptModel(IterativeModel):
     ) -> tuple[float, int, bool]:
         before, total, met, everyone = c.weights.copy(), 0.0, False, not earlier[0] or stop is EXACT
         for rounds in range(1, BURST + 1):
-            gain = self._round(c, everyone, RELAXATION if self.rounds or rounds > 1 else 1.0)
+            gain = (self._round if self.rows.parts == 1 else self._checked_round)(
+                c, everyone, self.relaxation if self.rounds or rounds > 1 else 1.0
+            )
             total += gain
             settled = self.visits.gaps.sum() <= stop.gap
             met = (earlier[0] + rounds) * gain < stop.forcing * (earlier[1] + total)
@@ -172,11 +136,12 @@ class SweptModel(IterativeModel):
             self.groups,
             self.visits,
             everyone,
+            self.cycles,
             batch,
             BATCH_ENTRIES * parts,
             plan,
         )
-        plan.gains[:] = 0.0
+        plan.gain[0] = 0.0
         arguments = self.held.csr, self.rows, self._intercepts, c, self.visits, plan, relaxation
         step = 1 + int(batches * min(1.0, 2 * SLICE_WORK * parts / self.round_cost))
         for first in range(0, batches, step):
@@ -185,10 +150,39 @@ class SweptModel(IterativeModel):
                 run(kernels.sweep)(plan.order, 0, *arguments, first, last)
             else:
                 run_team(run(kernels.sweep), parts, *arguments, first, last, phases=last - first)
-        if parts > 1:
-            lost, plan.losses[:] = plan.losses.sum(), 0.0
-            state.batch = min(1.0, state.batch * (0.5 if lost > 0.4 * plan.gains[1] else 1.1))
-        return float(plan.gains[0])
+        return float(plan.gain[0])
+
+    def _checked_round(self, c: Coordinates, everyone: bool, relaxation: float) -> float:
+        """A batch's steps ignore each other. If that costs much, batches shrink."""
+        rows, intercepts, state = self.rows, self._intercepts, self.state
+        arrays = c.weights, c.slopes, intercepts.moves, rows.products, rows.means, self.visits.gains
+        earlier = self._rows_curvature() if self._curvature is None else self._curvature
+        weights, slopes, moves, *_ = saved = [np.copy(array) for array in arrays]
+        claimed = self._round(c, everyone, relaxation)
+        self._curvature = self._rows_curvature()
+        rise = 0.5 * (self._curvature - earlier + (c.weights - weights) @ (c.slopes + slopes))
+        rise += c.l1 @ (np.abs(c.weights) - np.abs(weights))
+        rise += intercepts.slopes @ (self.intercepts - moves[0, : self.loss.outputs])
+        rounding = 1e-12 * (earlier + c.l1 @ np.abs(c.weights - weights))
+        if -rise >= 0.6 * claimed - rounding or BATCH * state.batch < 2.0:
+            return claimed
+        state.batch /= 2.0
+        if rise < 0.0:
+            return claimed
+        for array, old in zip(arrays, saved, strict=True):
+            np.copyto(array, old)
+        self._curvature = earlier
+        return self._checked_round(c, everyone, relaxation)
+
+    def _rows_curvature(self) -> float:
+        """d' D d, for the change d in the scores so far."""
+        find, rows, moves = self.loss.backend(kernels.rows_curvature), self.rows, self.intercepts
+        shape = rows.products.shape
+        return sum(
+            self.loss.X.each_item_range(
+                lambda a, b: find(a, b, *shape, rows, moves), shape[1], 2 * rows.products.size
+            )
+        )
 
     def _changes(self) -> FloatArray:
         """In the scores, as (rows, outputs). Rows that are left out have none."""
@@ -207,11 +201,23 @@ class SweptModel(IterativeModel):
     def largest_change(self, of_all_rows: float) -> float:
         return self._largest
 
+    def shorten(self, limit: float) -> None:
+        rows = self.rows
+        changes = rows.products / rows.curvatures
+        changes += self.intercepts[:, None] - (rows.means if rows.coupled else 0.0)
+        if max(changes.max(initial=0.0), -changes.min(initial=0.0)) > limit:
+            rows.products[:] += (np.clip(changes, -limit, limit) - changes) * rows.curvatures
+            self._recentre()
+
     def dual_step(self) -> DualStep:
         changes = self._changes()
         duals = _times_hessians(self.loss, changes.copy())
         products = with_intercept(self.loss.X.transposed_times(duals), duals)
-        return DualStep(self.loss.largest_change(changes), float(np.vdot(changes, duals)), products)
+        if self.rows.coupled:
+            changes -= np.einsum("ik,ik->i", changes, self.loss.terms.hessians)[:, None]
+        bends, sizes = changes * duals, np.abs(changes) * (self.loss.terms.hessians > 0.0)
+        rows = 0.5 * (bends.sum() + np.vdot(bends, sizes) / self.state.radius)
+        return DualStep(float(sizes.max()), float(rows), products)
 
     @cached_property
     def _modelled(self) -> LocalLoss:
@@ -246,7 +252,11 @@ class SweptModel(IterativeModel):
             changes = self._modelled.columns(columns).times(step)
             rows.products[:] += changes.take(self.held.rows, 0).T * rows.curvatures
         self._intercepts.moves[:, : len(intercepts)] += intercepts
-        if rows.coupled:
+        self._recentre()
+
+    def _recentre(self) -> None:
+        self._curvature = None
+        if (rows := self.rows).coupled:
             changes = rows.products / rows.curvatures + self.intercepts[:, None]
             rows.means[:] = np.einsum("ki,ki->i", changes, rows.probabilities)
 

@@ -6,25 +6,27 @@ import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.kernels import coordinate
-from fastlr.kernels.coordinate import Coordinates
+from fastlr.kernels.coordinate import PRODUCT_ROUNDING, Coordinates
 from fastlr.solvers.proximal.state import State
 
 # A working set has room for twice as many newcomers as it has moving weights, or for this many.
 NEWCOMERS = 4000
 # A weight whose slope is within this share of l1 from moving it may well move during the step.
 MARGIN = 0.03
-# The relative rounding error allowed for in a column's product with the residuals.
-PRODUCT_ROUNDING = 1e-14
 
 
-def candidates(state: State, margin: float, growth: int = 1) -> tuple[IntArray, bool]:
+def _candidates(state: State, margin: float) -> tuple[IntArray, bool]:
     """Sorted flat indices of weights, and whether all that want to move are among them."""
     loss, size = state.loss, state.loss.features * state.loss.outputs
     select, norms = loss.backend(coordinate.select), state.objective.column_norms
     chosen, priorities = np.empty(size, dtype=np.int64), np.empty(size)
     point = loss.outputs, state.parameters, state.gradient, norms, state.penalties, margin
-    count, moving, violating = select(0, loss.features, *point, chosen, priorities)
-    room = growth * max(min(NEWCOMERS, 20 + loss.rows * loss.outputs // 8), 2 * moving)
+    count, moving, violating, drift = select(
+        0, loss.features, *point, state.drift, chosen, priorities
+    )
+    # A step changes other slopes by less than it corrects the moving weights', and steps shrink.
+    state.drift = 0.0 if state.far else drift
+    room = max(min(NEWCOMERS, 20 + loss.rows * loss.outputs // 8), 2 * moving)
     if count <= moving + room:
         return chosen[:count].copy(), True
     best = np.argpartition(priorities[:count], -moving - room)[-moving - room :]
@@ -42,7 +44,7 @@ def choose(state: State, first: bool) -> tuple[IntArray, bool]:
             np.abs(np.abs(moving.slopes) - moving.l1)[moving.l1 > 0.0] / moving.l1[moving.l1 > 0.0]
         )
         margin = min(max(float(np.median(errors)), margin), 0.5) if len(errors) else margin
-    indices, complete = candidates(state, margin)
+    indices, complete = _candidates(state, margin)
     if state.loss.family.coupled:
         columns, counts = np.unique(indices // outputs, return_counts=True)
         whole = columns[2 * counts >= outputs, None] * outputs + np.arange(outputs)
@@ -51,7 +53,7 @@ def choose(state: State, first: bool) -> tuple[IntArray, bool]:
 
 
 class WorkingSet:
-    """`indices` are flat, in any order. `coordinates.weights` go from `start` to the model's minimum."""
+    """`indices` are flat, in any order. The weights go from `start` to the model's minimum."""
 
     def __init__(self, state: State, indices: IntArray) -> None:
         self.state, self.indices, self.size = state, indices, len(indices)
