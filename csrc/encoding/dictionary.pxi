@@ -14,7 +14,8 @@ cdef enum:
     BATCH = 128
     # A key up to this long lies whole in its slot.
     SHORT_KEY = 11
-    LONG_MARK = 0x7F << 24
+    # A table with more bits than this does not fit in a core's own cache.
+    CACHED_BITS = 15
 
 # Saved models depend on these, which are digits of pi. Tables use secret ones, so that no text
 # can be made to collide in them; nothing that they give out depends on which.
@@ -37,10 +38,10 @@ cdef struct Batch:
 
 
 # A short key is its first 8 bytes in `head`, and the next 3 and its size + 1 in `tail`. A long one
-# is 32 bits of its hash and its number in `head`, and LONG_MARK in `tail`. An empty `tail` is 0.
+# is 32 bits of its hash and its offset in `head`, and minus its size in `tail`. 0 there is empty.
 cdef struct Slot:
     uint64_t head
-    uint32_t tail
+    int32_t tail
     int32_t column
 
 
@@ -65,7 +66,7 @@ cdef inline uint64_t hash_key(
     state = hash_words(
         load(key + max(size - 16, 0)), load(key + size - 8) ^ mix(state, seeds[2]), seeds
     )
-    slot.head, slot.tail = state >> 32 << 32, LONG_MARK
+    slot.head, slot.tail = state >> 32 << 32, -min(size, <Py_ssize_t>INT32_MAX)
     return state
 
 
@@ -167,7 +168,13 @@ cdef class Dictionary:
         cdef bint done = self.probe(data, batch, adding, width)
         if self.shared:
             pthread_rwlock_unlock(&self.lock)
-        return 0 if done else out_of_memory()
+        if not done:
+            with gil:
+                raise MemoryError(
+                    "a column's levels or terms need more memory than there is, or pass their "
+                    "limit of 2 GiB; use hash_bits"
+                )
+        return 0
 
     cdef inline bint probe(
         self, const uint8_t* data, Batch* batch, bint adding, int64_t* width
@@ -179,21 +186,25 @@ cdef class Dictionary:
         cdef Slot* slots = <Slot*>self.table.data
         cdef Slot* slot
         cdef size_t place, mask = (<size_t>1 << self.bits) - 1
-        cdef int shift = 64 - self.bits
+        cdef int shift = 64 - self.bits, tails = 0
         cdef Py_ssize_t k, count = batch.count
         for k in range(count):
             place = hash_key(data + batch.offset[k], batch.size[k], SECRET_SEEDS, &sought[k])
             homes[k] = place = place >> shift
             prefetch(slots + place)
+            tails |= sought[k].tail
+        if tails < 0 and self.bits > CACHED_BITS and self.count:
+            for k in range(count):
+                prefetch(self.key_of(slots + homes[k]))
         for k in range(count):
             place = homes[k]
             while True:
                 slot = slots + place
                 if slot.tail == sought[k].tail and (
                     slot.head == sought[k].head
-                    if slot.tail != LONG_MARK
+                    if slot.tail > 0
                     else slot.head >> 32 == sought[k].head >> 32
-                    and self.holds(<uint32_t>slot.head, data + batch.offset[k], batch.size[k])
+                    and not memcmp(self.key_of(slot), data + batch.offset[k], -slot.tail)
                 ):
                     batch.column[k] = slot.column
                     break
@@ -206,20 +217,24 @@ cdef class Dictionary:
                 place = (place + 1) & mask
         return True
 
-    cdef inline bint holds(self, size_t number, const uint8_t* key, Py_ssize_t size) noexcept nogil:
-        cdef const int64_t* bounds = <int64_t*>self.bounds.data + number
-        return bounds[1] - bounds[0] == size and memcmp(self.data.data + bounds[0], key, size) == 0
+    cdef inline const uint8_t* key_of(self, const Slot* slot) noexcept nogil:
+        """A long key's bytes."""
+        return self.data.data + (<uint32_t>slot.head & <uint32_t>(slot.tail >> 31))
 
     cdef inline bint add(
         self, Slot* slot, Slot* key, const uint8_t* data, Batch* batch, Py_ssize_t k, int64_t* width
     ) noexcept nogil:
-        if not has_room(&self.data, batch.size[k]) or (width != NULL and width[0] == INT32_MAX):
+        if (
+            self.data.size + batch.size[k] > INT32_MAX
+            or (width != NULL and width[0] == INT32_MAX)
+            or not has_room(&self.data, batch.size[k])
+        ):
             return False
         if width != NULL:
             batch.column[k] = width[0]
             width[0] += 1
         copy_key(self.data.data + self.data.size, data + batch.offset[k], batch.size[k])
-        slot.head = key.head | (self.count if key.tail == LONG_MARK else 0)
+        slot.head = key.head | (self.data.size if key.tail < 0 else 0)
         slot.tail, slot.column = key.tail, batch.column[k]
         (<int32_t*>self.columns.data)[self.count] = slot.column
         self.count += 1
@@ -234,7 +249,7 @@ cdef class Dictionary:
         if not (has_room(&self.columns, 4 * extra) and has_room(&self.bounds, 8 * extra)):
             return False
         cdef int bits = max(self.bits, 4)
-        while self.count + extra > <Py_ssize_t>(4 if bits < 16 else 5) << (bits - 3):
+        while self.count + extra > <Py_ssize_t>(4 if bits <= CACHED_BITS else 5) << (bits - 3):
             bits += 1
         if bits == self.bits:
             return True
@@ -250,7 +265,7 @@ cdef class Dictionary:
         for k in range(self.table.size // sizeof(Slot)):
             if old[k].tail:
                 place = old[k].head
-                if old[k].tail != LONG_MARK:
+                if old[k].tail > 0:
                     place = hash_words(old[k].head, old[k].tail, SECRET_SEEDS)
                 place >>= 64 - bits
                 while slots[place].tail:

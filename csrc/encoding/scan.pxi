@@ -193,6 +193,8 @@ cdef class Scan:
         cdef const int32_t* columns = self.batch.column
         cdef Py_ssize_t[BATCH] chosen
         cdef Py_ssize_t is_new, first = self.row_start, size = self.batch.count
+        for k in range(size):
+            prefetch(positions + columns[k])
         # In two loops, no store's address waits for a load that follows another store.
         for k in range(size):
             position = positions[columns[k]] - first

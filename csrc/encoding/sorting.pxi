@@ -3,6 +3,8 @@
 cdef enum:
     # Below this many items, insertion is quicker than counting.
     FEW = 32
+    # The keys of this many records fit in the nearest caches.
+    NEAR = 1024
 
 
 # `word` is 7 bytes of a key, big-endian, and then how many bytes were left, up to 8.
@@ -44,7 +46,7 @@ cdef Py_ssize_t shared_bytes(
 
 cdef int sort_records(
     const Keys* keys, Record* records, Record* spare, Py_ssize_t count, Py_ssize_t depth,
-    Py_ssize_t* work,
+    bint fetched, Py_ssize_t* work,
 ) except -1 nogil:
     """Sort keys that share `depth` bytes, most significant byte first. Leaves in each `word`
     whether its key differs from the one before.
@@ -52,11 +54,17 @@ cdef int sort_records(
     The largest bucket is sorted by the loop, so the recursion is at most log2(count) deep.
     """
     cdef Py_ssize_t[257] ends
-    cdef Py_ssize_t j, k, largest, shift
+    cdef Py_ssize_t j, k, largest, most, total, shift
     cdef uint64_t differing
     cdef Record record
     while count > 1:
         spend(work, count // 4)
+        if count <= NEAR and not fetched:
+            fetched = True
+            for k in range(count):
+                prefetch(keys.bounds + records[k].key)
+            for k in range(count):
+                prefetch(keys.data + keys.bounds[records[k].key] + depth)
         differing = 0
         for k in range(1, count):
             differing |= records[k].word ^ records[0].word
@@ -71,11 +79,12 @@ cdef int sort_records(
         memset(ends, 0, sizeof(ends))
         for k in range(count):
             ends[1 + <uint8_t>(records[k].word >> shift)] += 1
-        largest = 0
+        largest = most = total = 0
         for j in range(256):
-            largest = j if ends[j + 1] > ends[largest + 1] else largest
-        for j in range(256):
-            ends[j + 1] += ends[j]
+            if ends[j + 1] > most:
+                largest, most = j, ends[j + 1]
+            total += ends[j + 1]
+            ends[j + 1] = total
         for k in range(count):
             j = <uint8_t>(records[k].word >> shift)
             spare[ends[j]] = records[k]
@@ -84,7 +93,7 @@ cdef int sort_records(
         for j in range(256):
             k = ends[j - 1] if j else 0
             if j != largest and ends[j] > k:
-                sort_records(keys, records + k, spare, ends[j] - k, depth, work)
+                sort_records(keys, records + k, spare, ends[j] - k, depth, fetched, work)
         k = ends[largest - 1] if largest else 0
         records, count = records + k, ends[largest] - k
     for k in range(1, count):
@@ -122,7 +131,7 @@ def sort_keys(vocabulary, int64_t low=-1, int64_t high=-1):
     cdef cnp.ndarray spare = np.empty((count, 2), np.int64)
     cdef Record* spare_records = <Record*>cnp.PyArray_DATA(spare)
     with nogil:
-        sort_records(&keys, records, spare_records, count, 0, &work)
+        sort_records(&keys, records, spare_records, count, 0, False, &work)
     return table[:count]
 
 
@@ -137,12 +146,15 @@ def take_keys(vocabulary, cnp.ndarray numbers):
     cdef int64_t* ends = <int64_t*>cnp.PyArray_DATA(bounds) + 1
     with nogil:
         for k in range(count):
+            prefetch(keys.bounds + chosen[min(k + 32, count - 1)])
             ends[k] = ends[k - 1] + keys.bounds[chosen[k] + 1] - keys.bounds[chosen[k]]
     cdef cnp.ndarray data = np.empty(ends[count - 1] + PADDING, np.uint8)
     cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(data)
     cdef const uint8_t* key
     with nogil:
         for k in range(count):
+            prefetch(keys.bounds + chosen[min(k + 32, count - 1)])
+            prefetch(keys.data + keys.bounds[chosen[min(k + 16, count - 1)]])
             key = keys.data + keys.bounds[chosen[k]]
             copy_key(target + ends[k - 1], key, ends[k] - ends[k - 1])
     memset(target + ends[count - 1], 0, PADDING)

@@ -213,7 +213,7 @@ cdef int split_words(Scan scan) except -1 nogil:
         for k in range(8):
             word = load(scan.text.data + block + 8 * k) ^ SPACE * EACH_BYTE
             word = ((word & ~HIGH_BITS) + ~HIGH_BITS | word) & HIGH_BITS
-            filled |= word * 0x0002040810204081ULL >> 56 << 8 * k
+            filled = filled >> 8 | word * 0x0002040810204081ULL >> 56 << 56
         changes, last = filled ^ (filled << 1 | last), filled >> 63
         while changes:
             edges[count] = block + trailing_zeros(changes)

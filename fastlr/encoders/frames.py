@@ -125,9 +125,14 @@ class ArrowTable(Table):
         return self.frame.schema.dtypes()
 
     @cached_property
-    def arrow(self) -> ArrowData:
-        native = self.frame.to_native()
-        return ArrowData(native if hasattr(native, "__arrow_c_stream__") else self.frame)
+    def arrow(self) -> tuple[ArrowData, dict[str, int]]:
+        """The columns that Arrow can hold, and their places. Polars may abort on its Objects."""
+        frame, pairs = self.frame, zip(self.labels, self.dtypes, strict=True)
+        if objects := [name for name, dtype in pairs if isinstance(dtype, self.nw.Object)]:
+            frame = frame.drop(objects)
+        native = frame.to_native()
+        data = ArrowData(native if hasattr(native, "__arrow_c_stream__") else frame)
+        return data, {name: place for place, name in enumerate(frame.columns)}
 
     def _series(self, name: Name) -> Any:
         return self.frame.get_column(self.labels[self.places[name]])
@@ -161,5 +166,6 @@ class ArrowTable(Table):
         return super().array(names)
 
     def fill(self, cells: Cells, name: Name) -> None:
-        if not self.arrow.add_to(cells, self.places[name]):
+        (data, places), label = self.arrow, self.labels[self.places[name]]
+        if label not in places or not data.add_to(cells, places[label]):
             super().fill(cells, name)

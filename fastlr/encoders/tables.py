@@ -100,7 +100,9 @@ class Column(Table):
                 raise several_columns(f"has shape {shape}")
             X = np.asarray(X)[:, 0]
         is_arrow = hasattr(X, "__arrow_c_array__") or hasattr(X, "__arrow_c_stream__")
-        self.arrow = ArrowData(X) if is_arrow else None
+        # Polars may abort if it is asked to lend Objects.
+        is_lent = is_arrow and str(getattr(X, "dtype", "")) != "Object"
+        self.arrow = ArrowData(X) if is_lent else None
         self.source = X if is_arrow or isinstance(X, np.ndarray | list | tuple) else list(X)
         self.places, self.rows = {None: None}, len(self.source)
 

@@ -8,9 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
 
-from fastlr import Encoder, Text
+from fastlr import Encoder, LogisticRegression, Text, load
 from fastlr.encoders.features import encoded_row
 
 ROUNDS = int(os.environ.get("FASTLR_FUZZ_ROUNDS", 1000))
@@ -101,6 +103,7 @@ CONTAINERS = {
     "pandas category": lambda texts: pd.Series(texts, dtype="category"),
     "frame": lambda texts: pd.DataFrame({"text": texts}),
     "polars": pl.Series,
+    "polars objects": lambda texts: pl.Series(texts, dtype=pl.Object),
     "arrow slice": lambda texts: pa.array(["skipped", *texts])[1:],
     "arrow chunks": lambda texts: pa.chunked_array([texts[:7], [], texts[7:]], pa.large_string()),
 }
@@ -241,3 +244,14 @@ def test_what_is_not_a_column_of_texts_is_refused(X, message):
 def test_settings_are_checked_at_once(settings):
     with pytest.raises(ValueError, match=f"Text's {next(iter(settings))} is"):
         Text(**settings)
+
+
+def test_a_fit_on_texts_predicts_as_scikit_learns_pipeline_does(tmp_path):
+    rng = np.random.default_rng(0)
+    texts, y = random_texts(rng, 60), rng.integers(2, size=60)
+    peer = make_pipeline(TfidfVectorizer(), linear_model.LogisticRegression(tol=1e-10))
+    expected = peer.fit(texts[:40], y[:40]).predict_proba(texts)
+    LogisticRegression(features=Text(), tol=1e-10).fit(texts[:40], y[:40]).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert_allclose(model.predict_proba(texts), expected, atol=1e-4)
+    assert_allclose([*map(model.predict_proba_one, texts)], expected, atol=1e-4)
