@@ -40,9 +40,9 @@ y = loans["outcome"].eq("default").rename("default")
 
 # A missing income takes the mean, and sets a column of its own.
 features = {"income": Number(missing="mean"), "home": Category(reference="rent")}
-# A lender must be able to say that more debt never helps. A gap may count either way.
+# A lender must be able to say that more debt never helps.
 bounds = dict.fromkeys(["debt_ratio", "late_payments", "enquiries"], (0, None))
-bounds |= {"years_employed": (None, 0), "income": (None, 0), "income=<missing>": (None, None)}
+bounds |= {"years_employed": (None, 0), "income": (None, 0)}
 
 # The lasso picks the columns. Whole branches are held out, as their loans are alike.
 folds = list(GroupKFold(5).split(X, y, branch))
@@ -57,7 +57,7 @@ print("dropped:", ", ".join(loans.columns.difference([*used, "branch", "outcome"
 
 # Those columns are fitted again with no penalty. The errors allow for the branches, but not for
 # the columns having been picked on the same rows.
-bounds = {name: pair for name, pair in bounds.items() if name.partition("=")[0] in used}
+bounds = {name: pair for name, pair in bounds.items() if name in used}
 model = LogisticRegression(penalty=None, features=features, bounds=bounds).fit(X, y)
 summary = model.summary(X, y, cluster=branch)
 print(summary)
