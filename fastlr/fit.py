@@ -45,7 +45,7 @@ RIDGE_GAP, PLAIN_GAP = 1e-7, 1e-10
 FEW_ENTRIES = 20_000
 # Copies of the model that a solver may hold.
 WORKSPACE = 12
-TINY = 2000
+TINY, EXACT_SLACK = 2000, 1e3
 
 
 class Data(NamedTuple):
@@ -165,7 +165,9 @@ class Problem:
             if design.dense:
                 return problem
             rotatable = False
-        conditioned = design.conditioned(objective.least_l2, rotatable)
+        # Exact Newton steps bear worse columns, and a tiny fit has no time to look at them.
+        slack = EXACT_SLACK if penalty.smooth and costs.fits_one_kernel(problem.loss) else 1.0
+        conditioned = design.conditioned(slack * objective.least_l2, rotatable)
         return problem if conditioned is design else replace(problem, design=conditioned)
 
     def reweighted(self, factors: FloatArray, threads: int | None = None) -> Self:

@@ -33,6 +33,8 @@ KERNEL_OUTPUTS = 24
 ROUGH_MARGIN = 1e-5
 # With more targets than this, their products with each other are not worth making.
 FEW_TARGETS = 8
+# A copy with changed columns keeps X's narrow type, and rounds to it, beyond this many entries.
+SMALL_COPY = 500_000
 NO_TARGETS, NO_SINGLES = np.empty((0, 0)), np.empty(0, dtype=np.float32)
 
 
@@ -229,7 +231,8 @@ class DenseMatrix(Matrix):
         return self.moments(np.ones(self.shape[0]))
 
     def with_columns(self, columns: IntArray, change: Callable[[FloatArray], FloatArray]) -> Self:
-        array = np.empty(self.shape, np.float32 if np.can_cast(self.array.dtype, "f4") else "f8")
+        narrow = np.can_cast(self.array.dtype, "f4") and self.entries > SMALL_COPY
+        array = np.empty(self.shape, np.float32 if narrow else np.float64)
         whole = len(columns) == self.shape[1]
 
         def copy(first: int, last: int) -> None:

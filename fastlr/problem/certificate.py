@@ -89,7 +89,8 @@ def duality_gap(
 ) -> float:
     """The relative gap from the dual point that `step` on the free block gave.
 
-    `excess` is any more of the rows' part, as when the dual point began at other scores than z.
+    `excess` is any more of the rows' part, as when the dual point began at other scores than z. The
+    correction's products are used up.
     """
     loss, penalty, weights = objective.loss, objective.penalty, parameters[:-1]
     if not correction.change <= SHORT * loss.family.radius:
@@ -112,7 +113,13 @@ def duality_gap(
     alike = not isinstance(penalty.l2, np.ndarray)
     stiffness = squares.sum() / penalty.l2 if alike else np.sum(squares[:, None] / penalty.l2)
     rounding = PRODUCT_ROUNDING**2 * value * stiffness
-    columns = np.sqrt(max(penalty.gap(weights, products), 0.0)) + np.sqrt(rounding)
+    if alike and penalty.smooth:  # `Penalty.gap` in place, as the model may be large.
+        products /= penalty.l2
+        products += weights
+        columns = 0.5 * weighted_dot(penalty.l2, products, products)
+    else:
+        columns = max(penalty.gap(weights, products), 0.0)
+    columns = np.sqrt(columns) + np.sqrt(rounding)
     return objective.relative(total + float(columns**2), value)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlr.data.matrix import FloatArray
 from fastlr.problem import certificate
+from fastlr.problem.inverse import centred
 from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
 from fastlr.solvers.direct import solve_directly
@@ -108,6 +109,8 @@ def minimise(
             # Only the dual solver can end above where it began.
             if last.prove and not objective.at(first).value < objective.at(start).value:
                 first = start
+            if last.prove and objective.loss.family.coupled:  # Its rounding may shift all classes.
+                first = centred(first)
             own = goal if budget == np.inf else replace(goal, budget=budget)
             for iterate in SOLVERS[name](objective, first, own):
                 yield iterate.method or name, iterate
