@@ -26,7 +26,7 @@ def passes(X, y, threads):
     """Each pass over X, with its time and the threads that it can use."""
     matrix, w = as_matrix(X, n_jobs=threads), np.zeros(X.shape[1])
     residuals, order = y - 0.5, np.random.default_rng(0).permutation(len(y))
-    yield "input check", best_time(matrix.checked, BUDGET), threads
+    yield "input check", best_time(lambda: as_matrix(X, n_jobs=threads).checked(), BUDGET), threads
     yield "X w", best_time(lambda: matrix.times(w), BUDGET), threads
     yield "X' r", best_time(lambda: matrix.transposed_times(residuals), BUDGET), threads
     history = fastlr.LogisticRegression(C=0.01, solver="dual", tol=1e-4).fit(X, y).history_

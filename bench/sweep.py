@@ -33,7 +33,7 @@ from bench.race_problems import NEAR, Problem
 from bench.report import Timing, best_time, duration, markdown, write_page
 from bench.sweep_inputs import INPUTS, text
 
-SMALL, USUAL, LARGE = SIZES = 100, 5_000, 50_000
+SMALL, USUAL, LARGE = SIZES = 100, 5_000, 30_000
 # A peer is not run again once it has taken this many times our time.
 PATIENCE = 4.0
 SPARSE_PEERS = "LIBLINEAR -s 0", "LIBLINEAR -s 6", "Snap ML dual", "scikit-learn newton-cg"
@@ -122,10 +122,11 @@ def other_calls(X, y, folder):
         yield method, *pair("LogisticRegression", method, X, fitted=fitted)
     yield "score", *pair("LogisticRegression", "score", X, y, fitted=fitted)
     yield "LogisticRegression.fit, defaults", *pair("LogisticRegression", "fit", X, y)
-    yield (
-        "LogisticRegressionCV.fit",
-        *pair("LogisticRegressionCV", "fit", X, y, Cs=[0.1, 1, 10], cv=3),
-    )
+    if len(y) < LARGE:
+        yield (
+            "LogisticRegressionCV.fit",
+            *pair("LogisticRegressionCV", "fit", X, y, Cs=[0.1, 1, 10], cv=3),
+        )
     yield "partial_fit", *pair("SGDClassifier", "partial_fit", X, y, [0, 1], loss="log_loss")
     yield "SGDRegressor.fit", *pair("SGDRegressor", "fit", X, targets, **EPOCHS)
     table, outcomes = INPUTS["dense"][0](len(y))
