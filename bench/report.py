@@ -28,7 +28,7 @@ from fastlr.backends.threads import thread_count
 
 BENCH = Path(__file__).parent
 PAGE = BENCH.parent / "docs" / "performance.md"
-SCRIPTS = ("race", "choice", "sweep", "bandwidth")
+SCRIPTS = ("race", "choice", "sweep", "sweep_calls", "bandwidth")
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba")
 MISSES_SHOWN = 3
 

@@ -1,29 +1,22 @@
-"""The public calls on many seeded, synthetic inputs (bench/sweep_inputs.py). A cell gives the speed
+"""The main calls on many seeded, synthetic inputs (bench/sweep_inputs.py). A cell gives the speed
 against a peer, our time, and the peak memory that the call allocates.
 
 | Call | Peer |
 |---|---|
 | Logistic, L2 or L1 | The fastest of four of the race's peers, to 1e-4. ">4x" means that none finished in four times our time. Softmax with L1 has none |
 | SGD | Five epochs of scikit-learn's default step, against five of ours |
-| `matvec`, `rmatvec`, `loss`, `gradient` | The plain NumPy or SciPy expression, which checks nothing |
-| The rest | scikit-learn's call of the same name, with its defaults |
+| `matvec`, `rmatvec` | The plain NumPy or SciPy expression, which checks nothing |
+| The rest | scikit-learn's call of the same name, with defaults on both sides. Its `Ridge` and `Lasso` stop at a looser tolerance than ours |
 """  # noqa: E501
 
 import argparse
-import pickle
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from functools import partial
-from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit
-from sklearn import datasets, linear_model, preprocessing
+from sklearn import linear_model
 
 import fastlr
 from bench import race_peers
@@ -31,7 +24,7 @@ from bench.apart import peak_megabytes
 from bench.race import TOLERANCES
 from bench.race_problems import NEAR, Problem
 from bench.report import Timing, best_time, duration, markdown, write_page
-from bench.sweep_inputs import INPUTS, text
+from bench.sweep_inputs import INPUTS
 
 SMALL, USUAL, LARGE = SIZES = 100, 5_000, 30_000
 # A peer is not run again once it has taken this many times our time.
@@ -116,77 +109,6 @@ def main_calls(X, y, C):
     yield "rmatvec", partial(fastlr.rmatvec, X, targets), lambda: X.T @ targets
 
 
-def other_calls(X, y, folder):
-    targets, w, fitted = y.astype(float), np.zeros(X.shape[1]), (X[:100], y[:100])
-    for method in ("predict", "decision_function", "predict_log_proba"):
-        yield method, *pair("LogisticRegression", method, X, fitted=fitted)
-    yield "score", *pair("LogisticRegression", "score", X, y, fitted=fitted)
-    yield "LogisticRegression.fit, defaults", *pair("LogisticRegression", "fit", X, y)
-    if len(y) < LARGE:
-        yield (
-            "LogisticRegressionCV.fit",
-            *pair("LogisticRegressionCV", "fit", X, y, Cs=[0.1, 1, 10], cv=3),
-        )
-    yield "partial_fit", *pair("SGDClassifier", "partial_fit", X, y, [0, 1], loss="log_loss")
-    yield "SGDRegressor.fit", *pair("SGDRegressor", "fit", X, targets, **EPOCHS)
-    table, outcomes = INPUTS["dense"][0](len(y))
-    yield "LinearRegression.fit, dense", *pair("LinearRegression", "fit", table, outcomes)
-    yield (
-        "summary, dense",
-        partial(fastlr.Ridge().fit(table, outcomes).summary, table, outcomes),
-        None,
-    )
-    signs = 1 - 2 * targets
-    yield "loss", partial(fastlr.loss, X, y, w), lambda: np.logaddexp(0, signs * (X @ w)).mean()
-    yield "gradient", partial(fastlr.gradient, X, y, w), lambda: X.T @ (expit(X @ w) - y) / len(y)
-    yield "sgd_epoch", partial(fastlr.sgd_epoch, X, y, w, 0.1), None
-    yield "gradient_descent, 5 steps", partial(fastlr.gradient_descent, X, y, w, 0.1, 5), None
-    labels = np.arange(len(y)) % 10
-    binarise = partial(preprocessing.label_binarize, labels, classes=range(10))
-    yield "one_hot", partial(fastlr.one_hot, labels), binarise
-
-    data, saved = str(folder / "data.svm"), str(folder / "model.fastlr")
-    dump = partial(datasets.dump_svmlight_file, X, y, str(folder / "peer.svm"))
-    yield "dump_svmlight", partial(fastlr.dump_svmlight, X, y, data), dump
-    yield (
-        "load_svmlight",
-        partial(fastlr.load_svmlight, data),
-        partial(datasets.load_svmlight_file, data),
-    )
-    yield "iter_svmlight", lambda: sum(1 for _ in fastlr.iter_svmlight(data)), None
-    model = fastlr.LogisticRegression().fit(X, y)
-    yield "save", partial(model.save, saved), None
-    yield "load", partial(fastlr.load, saved), None
-    yield "pickle and unpickle", lambda: pickle.loads(pickle.dumps(model)), None
-
-
-def other_backends(X, y):
-    """Each beside the same call on the Cython backend."""
-    for backend in ["numba"] + ["python"] * (len(y) == SMALL):
-        for name, settings in [
-            ("LogisticRegression", {"tol": NEAR}),
-            ("SGDClassifier", EPOCHS),
-            ("Ridge", {}),
-        ]:
-            fits = [getattr(fastlr, name)(backend=b, **settings).fit for b in (backend, "cython")]
-            fits[0](X, y)
-            yield f"{name}.fit, {backend} against cython", *(partial(fit, X, y) for fit in fits)
-
-
-def command_times(folder):
-    data, model = folder / "data.svm", folder / "model.fastlr"
-    for name, arguments in {
-        "train": [data, "-o", model],
-        "train --online": [data, "-o", model],
-        "predict": [model, data],
-        "evaluate": [model, data],
-        "inspect": [model],
-    }.items():
-        command = [sys.executable, "-m", "fastlr", *name.split(), *arguments]
-        seconds = best_time(partial(subprocess.run, command, check=True, capture_output=True))
-        yield f"fastlr {name}", duration(seconds)
-
-
 def by_input(only, timings):
     cases = [(name, USUAL) for name in INPUTS]
     cases += [(name, rows) for name in ("CSR", "dense") for rows in (SMALL, LARGE)]
@@ -200,30 +122,16 @@ def by_input(only, timings):
         yield line
 
 
-def by_size(only, timings):
-    lines = {}
-    for rows in SIZES if only in "calls" else ():
-        X, y = text(rows)
-        with tempfile.TemporaryDirectory() as folder:
-            calls = chain(other_calls(X, y, Path(folder)), other_backends(X, y))
-            cells = {work: cell(f"{work}, {rows:,} rows", *it, timings) for work, *it in calls}
-            cells.update(command_times(Path(folder)) if rows == USUAL else ())
-        for work, figures in cells.items():
-            lines.setdefault(work, {"Call": work})[f"{rows:,} rows"] = figures
-    return list(lines.values())
-
-
 def main():
     parser = argparse.ArgumentParser(description="Time the public calls, each beside a peer.")
-    parser.add_argument("--only", default="", help="inputs whose name has this text, or 'calls'")
-    parser.add_argument("--dry", action="store_true", help="print the tables, and write nothing")
+    parser.add_argument("--only", default="", help="inputs whose name has this text")
+    parser.add_argument("--dry", action="store_true", help="leave the docs as they are")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     timings = []
-    tables = list(by_input(arguments.only, timings)), by_size(arguments.only, timings)
-    print(page := "\n\n".join(markdown(lines) for lines in tables if lines))
+    lines = list(by_input(arguments.only, timings))
     if not arguments.dry:
-        write_page("sweep", __doc__, page, timings, chart=False)
+        write_page("sweep", __doc__, markdown(lines), timings, chart=False)
 
 
 if __name__ == "__main__":

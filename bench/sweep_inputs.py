@@ -81,7 +81,7 @@ INPUTS = {
     "dense one-hot, bool": (one_hot, 1),
     "frame": (changed(table, as_frame), 1),
     "string labels": (string_labels, 1),
-    "very wide": (lambda rows: text(rows, columns=1 << 21), 1),
+    "very wide": (lambda rows: text(rows, columns=1 << 19), 1),
     "very tall": (lambda rows: table(20 * rows, columns=4), 1),
     "1% positives": (rare_positives, 1),
     "200 classes": (lambda rows: text(rows // 2, 2000, 20, classes=200), 1),
