@@ -14,26 +14,30 @@ from typing import NamedTuple
 from fastlr.kernels.dual_steps import (
     BINOMIAL,
     GAUSSIAN,
-    RECORD,
     SCRATCH,
     DualRows,
     binomial_steps,
     gaussian_step,
     multinomial_step,
+    prefetch_dual,
 )
 from fastlr.kernels.intrinsics import at, index, prefetch, whole
 from fastlr.kernels.rows import add_scaled
 from fastlr.kernels.types import Ints, IntVector, Vector
 
-# The share of the ascent that batches may lose, and how quickly their size follows the measure.
-LOST = 0.05
+# Batches may lose this much of the ascent for each share of their time that is overhead. The size
+# follows the measure at this rate.
+LOST = 0.4
 RESPONSE = 0.06
-# The fields of `control`: the size of a batch and its ceiling, the running mean of a row's ascent,
-# and from PROBE on the probe's changes and then the scores that its own step led to.
+# The fields of `control`: the size of a batch, its ceiling, and its fixed cost in rows; how far a
+# row's change is taken to move every row's scores; the running mean of a row's ascent; and from
+# PROBE on the probe's changes, and then the scores that its own step led to.
 SIZE = 0
 CEILING = 1
-ASCENT = 2
-PROBE = 3
+OVERHEAD = 2
+SHARED = 3
+ASCENT = 4
+PROBE = 5
 # Numbers between the parts' arrays, so that they share no cache line.
 PADDING = 16
 
@@ -60,6 +64,7 @@ class Batches(NamedTuple):
 def spans(batches: Batches, phase: int) -> tuple[int, int, int]:
     """Where the batch before this phase's starts in `order`, and where its own starts and stops."""
     cuts, t = batches.cuts, phase >> 1
+    prefetch(batches.changes, 0)  # It too was written by the first part.
     return index(cuts[(t + 3) & 3]), index(cuts[t & 3]), index(cuts[(t + 1) & 3])
 
 
@@ -82,15 +87,7 @@ def _share(batches: Batches, part: int, start: int, stop: int) -> tuple[int, int
 def prefetch_duals(rows: DualRows, batches: Batches, part: int, start: int, stop: int) -> None:
     first, last = _share(batches, part, start, stop)
     for position in range(first, last):
-        row = batches.order[position]
-        prefetch(rows.records, RECORD * row)
-        prefetch(rows.duals, rows.outputs * row)
-        if rows.has_labels:
-            prefetch(rows.labels, row)
-        else:
-            prefetch(rows.targets, rows.outputs * row)
-        if rows.has_offsets:
-            prefetch(rows.offsets, rows.outputs * row)
+        prefetch_dual(rows, batches.order[position])
 
 
 def take_steps(rows: DualRows, batches: Batches, phase: int, part: int) -> None:
@@ -115,15 +112,14 @@ def take_steps(rows: DualRows, batches: Batches, phase: int, part: int) -> None:
         ascent = binomial_steps(rows, order, first, count, 1, sums, changes, scratch)
     elif rows.family == BINOMIAL:
         ascent = binomial_steps(rows, order, first, count, outputs, sums, changes, scratch)
-    else:
+    elif rows.family == GAUSSIAN:
         for slot in range(count):
-            row, line = order[first + slot], at(sums, slot * (outputs + 1))
-            for c in range(0, outputs + 7, 8):
-                prefetch(rows.duals, outputs * order[min(first + slot + 1, last - 1)] + c)
-            if rows.family == GAUSSIAN:
-                ascent += gaussian_step(rows, row, line, at(changes, slot * outputs))
-            else:
-                ascent += multinomial_step(rows, row, line, at(changes, slot * outputs), scratch)
+            row, score = order[first + slot], sums[2 * slot]
+            miss = rows.duals[row] - score
+            changes[slot] = gaussian_step(rows, row, score, sums[2 * slot + 1])
+            ascent += changes[slot] * miss
+    else:
+        ascent = _multinomial_steps(rows, batches, first, count, sums, changes, scratch)
     if part == 0:
         control = batches.control
         control[ASCENT] += 0.5 * (ascent / count - control[ASCENT])
@@ -131,6 +127,34 @@ def take_steps(rows: DualRows, batches: Batches, phase: int, part: int) -> None:
             control[PROBE + c] = changes[c]
             control[PROBE + outputs + c] = sums[c] + sums[outputs] * changes[c]
         batches.cuts[((phase >> 1) + 2) & 3] = _next_cut(batches, stop)
+
+
+def _multinomial_steps(
+    rows: DualRows,
+    batches: Batches,
+    first: int,
+    count: int,
+    sums: Vector,
+    changes: Vector,
+    scratch: Vector,
+) -> float:
+    """Each row sees what those before it have done to the scores that all rows share.
+
+    Otherwise one class's rise would make every row of the batch push it down at once.
+    """
+    classes, shifts, ascent = rows.outputs, scratch, 0.0
+    for c in range(classes):
+        shifts[c] = 0.0
+    for slot in range(count):
+        line, change = at(sums, slot * (classes + 1)), at(changes, slot * classes)
+        for c in range(0, classes + 7, 8):
+            prefetch(rows.duals, classes * batches.order[first + min(slot + 1, count - 1)] + c)
+        add_scaled(line, batches.control[SHARED], shifts, classes)
+        ascent += multinomial_step(
+            rows, batches.order[first + slot], line, change, at(scratch, classes)
+        )
+        add_scaled(shifts, 1.0, change, classes)
+    return ascent
 
 
 def _add_parts(rows: DualRows, batches: Batches, slot: int, count: int, sums: Vector) -> None:
@@ -150,14 +174,15 @@ def _add_offsets(rows: DualRows, row: int, scores: Vector) -> None:
 
 
 def _resize(batches: Batches, outputs: int, scores: Vector) -> None:
-    """Given the probe's new scores, move the size toward one that loses LOST of the ascent."""
+    """Given the probe's new scores, move the size toward one that loses what is allowed."""
     control, lost = batches.control, 0.0
     for c in range(outputs):
         lost += control[PROBE + c] * (scores[c] - control[PROBE + outputs + c])
     share = lost / control[ASCENT] if control[ASCENT] > 0.0 else 0.0
     # Comparisons, as min and max would pass a NaN on in some backends.
     share = (share if share > -2.0 else -2.0) if share < 6.0 else 6.0
-    size = control[SIZE] * (1.0 + RESPONSE * (LOST - share))
+    allowed = LOST * control[OVERHEAD] / (control[OVERHEAD] + control[SIZE])
+    size = control[SIZE] * (1.0 + RESPONSE * (allowed - share))
     control[SIZE] = min(max(size, 1.0), control[CEILING])
 
 

@@ -5,31 +5,58 @@ from fastlr.kernels.dual_steps import (
     CURVATURE,
     GAP,
     GAUSSIAN,
-    LOSS,
+    LESSER,
     RECORD,
     WEIGHT,
     DualRows,
 )
-from fastlr.kernels.intrinsics import at, log, sqrt
-from fastlr.kernels.losses import sigmoid, softmax
+from fastlr.kernels.intrinsics import at, dense_dot, fabs, log, sqrt
+from fastlr.kernels.losses import sigmoid, softmax, softplus
 from fastlr.kernels.types import Reals, Vector, entry
 
 # A probability of zero has this logarithm, and any other has at least about as much.
 LOG_ZERO = 60.0
 ZERO = 1e-26
+GROUP = 64
 
 
 @entry
-def totals(records: Reals, first: int, last: int) -> tuple[float, float, float, float]:
-    """The sums of the rows' gaps, of their roots, of the losses and of the curvatures."""
-    gaps = roots = losses = curvatures = 0.0
-    for row in range(first, last):
-        record = at(records, RECORD * row)
-        gaps += record[GAP]
-        roots += sqrt(record[GAP])
-        losses += record[LOSS]
-        curvatures += record[CURVATURE]
-    return gaps, roots, losses, curvatures
+def totals(
+    rows: DualRows, first: int, last: int, scratch: Vector
+) -> tuple[float, float, float, float]:
+    """The sums of the rows' gaps, of their roots, of the curvatures and of the losses at the duals.
+
+    `scratch` has room for the duals of GROUP rows.
+    """
+    gaps = roots = curvatures = losses = 0.0
+    for group in range((last - first + GROUP - 1) // GROUP):
+        start = first + group * GROUP
+        size, duals = min(GROUP, last - start), at(rows.duals, start * rows.outputs)
+        if rows.family == BINOMIAL:
+            targets = at(rows.targets, start * rows.outputs)
+            for k in range(size * rows.outputs):
+                scratch[k] = softplus(duals[k]) - targets[k] * duals[k]
+        for slot in range(size):
+            record = at(rows.records, RECORD * (start + slot))
+            gaps += record[GAP]
+            roots += sqrt(record[GAP])
+            curvatures += record[CURVATURE]
+            losses += record[WEIGHT] * _loss(rows, start + slot, at(scratch, slot * rows.outputs))
+    return gaps, roots, curvatures, losses
+
+
+def _loss(rows: DualRows, row: int, binomial_losses: Reals) -> float:
+    duals = at(rows.duals, row * rows.outputs)
+    if rows.family == GAUSSIAN:
+        return 0.5 * (duals[0] - rows.targets[row]) * (duals[0] - rows.targets[row])
+    if rows.has_labels:
+        return -duals[rows.labels[row]]
+    if rows.family != BINOMIAL:
+        return -dense_dot(rows.targets, row * rows.outputs, duals, rows.outputs)
+    total = binomial_losses[0]
+    for c in range(1, rows.outputs):
+        total += binomial_losses[c]
+    return total
 
 
 @entry
@@ -49,6 +76,7 @@ def shrink_residuals(rows: DualRows, first: int, last: int, weights: Reals, shar
         elif rows.family == BINOMIAL:
             for c in range(outputs):
                 duals[c] = _shrunk_logit(duals[c], rows.targets[outputs * row + c], share)
+            record[LESSER] = sigmoid(-fabs(duals[0])) if fabs(duals[0]) < LOG_ZERO else 0.0
         else:
             _shrink_logs(rows, row, duals, share)
 

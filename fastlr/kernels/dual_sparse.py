@@ -7,20 +7,28 @@ X has a row for each part of each of the user's rows: number `row * parts + part
 """
 
 from fastlr.kernels.dual_batches import Batches, prefetch_duals, products_of, spans, take_steps
-from fastlr.kernels.dual_steps import DualRows
+from fastlr.kernels.dual_steps import (
+    BINOMIAL,
+    DualRows,
+    binomial_step,
+    gaussian_step,
+    prefetch_dual,
+)
 from fastlr.kernels.intrinsics import add_four, at, index, prefetch, value_at
 from fastlr.kernels.rows import (
     PREFETCHED_ENTRIES,
+    ROWS_AHEAD,
     add_scaled,
     block_add,
     block_dot,
     prefetch_entries,
     prefetch_stream,
+    prefetch_weights,
     row_add,
     row_dot,
 )
 from fastlr.kernels.team import end_after, finish_task, next_task
-from fastlr.kernels.types import Csr, IntVector, Reals, Vector, entry
+from fastlr.kernels.types import Csr, Ints, IntVector, Reals, Vector, entry
 
 # Up to this many numbers for each part, the table is near enough that prefetching it only costs.
 NEAR_WEIGHTS = 500_000
@@ -48,6 +56,27 @@ def sparse_pass(
         phase, part = next_task(team, member)
 
 
+@entry
+def sequential_pass(X: Csr, rows: DualRows, order: Ints, count: int, table: Vector) -> None:
+    """For one output on one thread. Row by row is then quicker, as weights are moved at once."""
+    intercept, step_size = table[2 * X.width], table[2 * X.width + 1]
+    for position in range(count):
+        prefetch(X.starts, order[min(position + 2 * ROWS_AHEAD, count - 1)])
+        prefetch_weights(X, order, position, count, table, 2)
+        row, soon = order[position], order[min(position + ROWS_AHEAD, count - 1)]
+        prefetch_dual(rows, soon)
+        start, stop = index(X.starts[row]), index(X.starts[row + 1])
+        score, square = _single_products(X, start, stop, table)
+        score += intercept + (rows.offsets[row] if rows.has_offsets else 0.0)
+        if rows.family == BINOMIAL:
+            change = binomial_step(rows, row, score, square + step_size)
+        else:
+            change = gaussian_step(rows, row, score, square + step_size)
+        _move_row(X, start, stop, X.starts[soon], X.starts[soon + 1], change, table, 1, table)
+        intercept += change * step_size
+    table[2 * X.width] = intercept
+
+
 def _entries(X: Csr, batches: Batches, part: int, position: int) -> tuple[int, int]:
     row = batches.order[min(position, batches.last - 1)] * batches.parts + part
     return index(X.starts[row]), index(X.starts[row + 1])
@@ -56,21 +85,11 @@ def _entries(X: Csr, batches: Batches, part: int, position: int) -> tuple[int, i
 def _apply(
     X: Csr, batches: Batches, part: int, first: int, last: int, outputs: int, table: Vector
 ) -> None:
-    """Meanwhile the next batch loads, a little at a time, as few misses can be in flight."""
     for slot in range(last - first):
-        k, stop = _entries(X, batches, part, first + slot)
+        start, stop = _entries(X, batches, part, first + slot)
         wanted, end = _entries(X, batches, part, last + slot)
-        changes, end = at(batches.changes, slot * outputs), min(end, wanted + PREFETCHED_ENTRIES)
-        change = changes[0]
-        while k + 4 <= stop:
-            prefetch(X.values, min(wanted, end))
-            prefetch(X.columns, min(wanted, end))
-            for j in range(4):
-                _move_weights(X, k + j, change, changes, outputs, table)
-            k, wanted = k + 4, wanted + 8
-        for j in range(k, stop):
-            _move_weights(X, j, change, changes, outputs, table)
-        prefetch_entries(X, wanted, end + 7)
+        changes = at(batches.changes, slot * outputs)
+        _move_row(X, start, stop, wanted, end, changes[0], changes, outputs, table)
     if part == batches.parts - 1:
         line = at(table, (outputs + 1) * X.width)
         for c in range(outputs):
@@ -80,10 +99,34 @@ def _apply(
             line[c] += line[outputs] * total
 
 
+def _move_row(
+    X: Csr,
+    start: int,
+    stop: int,
+    wanted: int,
+    end: int,
+    change: float,
+    changes: Reals,
+    outputs: int,
+    table: Vector,
+) -> None:
+    """Meanwhile the entries `wanted` to `end` load, a few at a time, as few misses can be open."""
+    k, end = start, min(end, wanted + PREFETCHED_ENTRIES)
+    while k + 4 <= stop:
+        prefetch(X.values, min(wanted, end))
+        prefetch(X.columns, min(wanted, end))
+        for j in range(4):
+            _move_weights(X, k + j, change, changes, outputs, table)
+        k, wanted = k + 4, wanted + 8
+    for j in range(k, stop):
+        _move_weights(X, j, change, changes, outputs, table)
+    prefetch_entries(X, wanted, end + 7)
+
+
 def _move_weights(
     X: Csr, k: int, change: float, changes: Reals, outputs: int, table: Vector
 ) -> None:
-    """`change` is the first of `changes`."""
+    """One output has a `change`, and several have `changes`."""
     if outputs == 1:
         line = at(table, 2 * index(X.columns[k]))
         line[0] += change * value_at(X.values, k) * line[1]

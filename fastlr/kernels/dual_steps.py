@@ -5,13 +5,14 @@ stiffness q, a step solves t = z - q (a(t) - a_old). Its change, weight * (a_old
 the weights then move by along the row.
 
 A step reads a line of `products`: the row's score for each output and then x' diag(step sizes) x.
-It returns the sum of change * (t_old - z), which is about twice the rise of the dual objective.
+Its ascent, the sum of change * (t_old - z), is about twice the rise of the dual objective. Steps on
+several outputs return that.
 """
 
 from typing import NamedTuple
 
 from fastlr.kernels.elementary import decay, log1p_unit
-from fastlr.kernels.intrinsics import at, copysign, dense_dot, fabs, index, log
+from fastlr.kernels.intrinsics import at, copysign, dense_dot, fabs, index, log, prefetch
 from fastlr.kernels.losses import sigmoid, softplus
 from fastlr.kernels.types import Ints, Reals, Vector
 
@@ -19,12 +20,12 @@ BINOMIAL = 0
 MULTINOMIAL = 1
 GAUSSIAN = 2
 
-# A row's record: its weight, and what its last visit measured. The row's part in the duality gap
-# and its loss are from before the step, and the curvature, summed over outputs, from after it.
+# A row's record: its weight, its part in the duality gap before its last step, and its curvature,
+# summed over outputs. `binomial_step` also keeps the lesser of the dual's two probabilities.
 WEIGHT = 0
 GAP = 1
-LOSS = 2
-CURVATURE = 3
+CURVATURE = 2
+LESSER = 3
 RECORD = 4
 
 # Newton's iteration ends when its error, or its step, in the scores is below this.
@@ -32,6 +33,8 @@ SETTLED = 0.3
 NEWTON_STEPS = 50
 # Each step takes a row to be this share as stiff as it is, and so overshoots a little.
 OVERRELAXATION = 0.8
+# A dual further than this from its score adds no more to the gap than the change in its mean does.
+LARGEST_MISS = 8.0
 # A step's scratch space, in numbers for each row and output.
 SCRATCH = 9
 
@@ -50,21 +53,21 @@ class DualRows(NamedTuple):
     offsets: Reals
 
 
-def gaussian_step(rows: DualRows, row: int, products: Reals, changes: Vector) -> float:
-    outputs, record = rows.outputs, at(rows.records, RECORD * row)
-    duals, targets = at(rows.duals, outputs * row), at(rows.targets, outputs * row)
+def prefetch_dual(rows: DualRows, row: int) -> None:
+    prefetch(rows.records, RECORD * row)
+    prefetch(rows.duals, rows.outputs * row)
+    if rows.has_offsets:
+        prefetch(rows.offsets, rows.outputs * row)
+
+
+def gaussian_step(rows: DualRows, row: int, score: float, square: float) -> float:
+    """For one output. Returns the change."""
+    record, miss = at(rows.records, RECORD * row), rows.duals[row] - score
     weight = record[WEIGHT]
-    share = 1.0 / (1.0 + OVERRELAXATION * weight * products[outputs])
-    gap = loss = 0.0
-    for c in range(outputs):
-        miss, residual = duals[c] - products[c], products[c] - targets[c]
-        duals[c] -= share * miss
-        changes[c] = weight * share * miss
-        gap += miss * miss
-        loss += residual * residual
-    record[GAP], record[LOSS] = 0.5 * weight * gap, 0.5 * weight * loss
-    record[CURVATURE] = weight * outputs
-    return weight * share * gap
+    step = miss / (1.0 + OVERRELAXATION * weight * square)
+    rows.duals[row] -= step
+    record[GAP], record[CURVATURE] = 0.5 * weight * miss * miss, weight
+    return weight * step
 
 
 def binomial_steps(
@@ -108,23 +111,33 @@ def binomial_steps(
         row = order[first + slot]
         record = at(rows.records, RECORD * row)
         weight = record[WEIGHT]
-        gap = loss = curvature = 0.0
+        gap = curvature = 0.0
         for c in range(outputs):
             k = slot * outputs + c
             sign, old, score = signs[k], olds[k], scores[k]
             miss = logits[k] - score
-            tolerance = SETTLED * min(fabs(miss), 1.0) + 1e-12
-            logit, new = _settled(guesses[k], news[k], old, score, stiffnesses[k], tolerance)
+            logit, new = _settled(guesses[k], news[k], old, score, stiffnesses[k], miss)
             rows.duals[row * outputs + c] = sign * logit
             changes[slot * outputs + c] = sign * weight * (old - new)
             ascent += weight * (old - new) * miss
             gap += old * miss + softpluses[k] - old_softpluses[k]
-            target = 0.5 + sign * (rows.targets[row * outputs + c] - 0.5)
-            loss += softpluses[k] - target * score
             curvature += new * (1.0 - new)
-        record[GAP], record[LOSS] = weight * max(gap, 0.0), weight * loss
-        record[CURVATURE] = weight * curvature
+        record[GAP], record[CURVATURE] = weight * max(gap, 0.0), weight * curvature
     return ascent
+
+
+def binomial_step(rows: DualRows, row: int, score: float, square: float) -> float:
+    """The same on one row and output, with a cheaper guess at the gap. Returns the change."""
+    record, sign = at(rows.records, RECORD * row), copysign(1.0, -rows.duals[row])
+    weight, old, logit, score = record[WEIGHT], record[LESSER], sign * rows.duals[row], sign * score
+    stiffness, miss = OVERRELAXATION * weight * square, logit - score
+    logit = _first_guess(logit, old, score, stiffness)
+    logit, new = _settled(logit, sigmoid(logit), old, score, stiffness, miss)
+    change, slack = weight * (old - new), 1.0 + stiffness * old * (1.0 - old)
+    rows.duals[row], record[LESSER] = sign * logit, min(new, 1.0 - new)
+    record[GAP] = 0.5 * fabs(change) * min(fabs(miss), LARGEST_MISS) * slack
+    record[CURVATURE] = weight * new * (1.0 - new)
+    return sign * change
 
 
 def _first_guess(logit: float, old: float, score: float, stiffness: float) -> float:
@@ -134,10 +147,11 @@ def _first_guess(logit: float, old: float, score: float, stiffness: float) -> fl
 
 
 def _settled(
-    logit: float, new: float, old: float, score: float, stiffness: float, tolerance: float
+    logit: float, new: float, old: float, score: float, stiffness: float, miss: float
 ) -> tuple[float, float]:
     """Bracketed Newton steps from a logit and its probability. Return the last of each."""
     low, high = score - stiffness * (1.0 - old), score + stiffness * old
+    tolerance = SETTLED * min(fabs(miss), 1.0) + 1e-12
     for steps in range(NEWTON_STEPS):
         error = logit - score + stiffness * (new - old)
         if fabs(error) <= tolerance:
@@ -169,11 +183,7 @@ def multinomial_step(
     _solve_multinomial(scores, stiffness, classes, logs, old, new, ones, at(scratch, 4 * classes))
     for c in range(classes):
         changes[c] = weight * (old[c] - new[c])
-    if rows.has_labels:
-        loss = normaliser - scores[rows.labels[row]]
-    else:
-        loss = normaliser - dense_dot(rows.targets, classes * row, scores, classes)
-    record[GAP], record[LOSS] = weight * max(dense_dot(old, 0, misses, classes), 0.0), weight * loss
+    record[GAP] = weight * max(dense_dot(old, 0, misses, classes), 0.0)
     record[CURVATURE] = weight * max(1.0 - dense_dot(new, 0, new, classes), 0.0)
     return dense_dot(changes, 0, misses, classes)
 

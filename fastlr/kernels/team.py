@@ -24,41 +24,48 @@ from fastlr.kernels.intrinsics import (
 )
 from fastlr.kernels.types import IntVector
 
-# `team` starts with the numbers of parts and of phases. Then each part has a counter: 2 * phase
-# while its task is free, and one more while it runs. They lie two cache lines apart.
+# `team` starts with the numbers of parts and of phases. Then each part has two counters, which lie
+# two cache lines apart: of its finished tasks, which all members watch, and of its claimed ones,
+# which they leave to its owner if they can. Each is twice the count, plus 1 if the last was stolen.
 PARTS = 0
 PHASES = 1
-SPACING = 16
-# A member that has waited this many turns, some microseconds, offers its core at each further one.
-SPINS = 200
+SPACING = 32
+CLAIMS = 16
+# A member that has waited so many turns, of some tens of nanoseconds each, looks for a task to
+# steal; and after so many it offers its core at each further turn.
+STEALING_TURN = 40
+YIELDING_TURN = 200
 
 
 def next_task(team: IntVector, member: int) -> tuple[int, int]:
     """Wait for a task that may start, and claim it. Return its phase and part, or -1 at the end."""
     parts, turns = team[PARTS], index(0)
     while True:
-        lowest, part = load_acquire(team, SPACING * (member + 1)), member
-        for step in range(1, parts):
-            other = member + step if member + step < parts else member + step - parts
-            counter = load_acquire(team, SPACING * (other + 1))
-            if counter < lowest:
-                lowest, part = counter, other
         # Counters only rise, so every task of the phases before this one has finished.
-        phase = lowest >> 1
+        phase = load_acquire(team, SPACING) >> 1
+        for part in range(1, parts):
+            phase = min(phase, load_acquire(team, SPACING * (part + 1)) >> 1)
         if phase >= load_acquire(team, PHASES):
             return index(-1), index(-1)
-        if lowest & 1 == 0:
-            if compare_exchange(team, SPACING * (part + 1), lowest, lowest + 1):
-                return index(phase), index(part)
-        elif turns < SPINS:
+        for step in range(parts):
+            part = member + step if member + step < parts else member + step - parts
+            finished, stolen = load_acquire(team, SPACING * (part + 1)), index(step > 0)
+            if finished >> 1 == phase and (finished & 1 >= stolen or turns >= STEALING_TURN):
+                place = SPACING * (part + 1) + CLAIMS
+                if load_acquire(team, place) == finished and compare_exchange(
+                    team, place, finished, 2 * phase + 2 + stolen
+                ):
+                    return index(phase), index(part)
+        turns += 1
+        if turns < YIELDING_TURN:
             pause()
-            turns += 1
         else:
             yield_core()
 
 
 def finish_task(team: IntVector, phase: int, part: int) -> None:
-    store_release(team, SPACING * (part + 1), 2 * phase + 2)
+    stolen = load_acquire(team, SPACING * (part + 1) + CLAIMS) & 1
+    store_release(team, SPACING * (part + 1), 2 * phase + 2 + stolen)
 
 
 def end_after(team: IntVector, phase: int) -> None:

@@ -65,7 +65,7 @@ def test_two_timestamps_cost_a_wide_fit_few_iterations():
     (X, y), rng = words(classes=4), np.random.default_rng(0)
     start = 1.7e9 + np.round(1e6 * rng.normal(size=len(y)))
     timed = sp.hstack([X, np.c_[start, start + rng.integers(3600, size=len(y))]], format="csr")
-    assert LogisticRegression().fit(timed, y).n_iter_ <= 8 * LogisticRegression().fit(X, y).n_iter_
+    assert LogisticRegression().fit(timed, y).n_iter_ <= 2 * LogisticRegression().fit(X, y).n_iter_
 
 
 def test_shifting_float32_columns_takes_one_copy_of_their_type():

@@ -20,9 +20,9 @@ import numpy as np
 
 from fastlr.data.matrix import FloatArray
 from fastlr.problem import certificate
-from fastlr.problem.objective import Objective
+from fastlr.problem.objective import MOST_FREE, Objective
 from fastlr.solvers import costs
-from fastlr.solvers.dual.proof import prove
+from fastlr.solvers.dual.proof import altered, prove
 from fastlr.solvers.dual.state import State, family_code
 from fastlr.solvers.goal import Goal, Iterate
 
@@ -39,6 +39,8 @@ DECAY, RESPONSE, FASTEST_DECAY, FASTEST_GROWTH = 0.6, 0.3, 0.3, 1.5
 PATIENCE = 20
 # Or at once, when the objective is this many times that of the first epoch.
 DIVERGED = 1e6
+# Up to so many columns at a time are outsized, if they have this share of all squares over l2.
+MOST_OUTSIZED, OUTSIZED = 16, 0.9
 TINY = 1e-300
 
 
@@ -55,6 +57,7 @@ def suits(objective: Objective) -> bool:
 
 
 def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
+    objective = _with_outsized_columns_free(objective)
     state = State.starting(objective, start, goal.seed)
     estimates: list[float] = []
     trigger, earlier, limit = goal.gap, np.inf, np.inf
@@ -86,6 +89,24 @@ def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator
         aim, earlier = LAG_SHARE * rows_gap * math.sqrt(max(rows_gap / goal.gap, 1.0)), rows_gap
         factor = max(DECAY * (lag / aim + TINY) ** -RESPONSE, FASTEST_DECAY)
         state.recentre(min(factor, FASTEST_GROWTH))
+
+
+def _with_outsized_columns_free(objective: Objective) -> Objective:
+    """A few columns that outweigh all others, as a year does beside words, join the free block.
+
+    Otherwise their lag alone would force the damping of every column down.
+    """
+    l2, free = objective.penalty.l2, objective.free
+    ratios = objective.loss.design.squares / (np.reshape(l2, -1) + TINY if np.ndim(l2) else 1.0)
+    most = min(MOST_FREE // objective.loss.outputs, len(ratios) // MOST_OUTSIZED)
+    while True:
+        ratios[free] = 0.0
+        total = ratios.sum()
+        large = np.flatnonzero(ratios > total / MOST_OUTSIZED)
+        wider = np.union1d(free, large) if len(large) else free
+        if not ratios[large].sum() > OUTSIZED * total or len(wider) > most:
+            return objective if free is objective.free else altered(objective, free=free)
+        free = wider
 
 
 def _stalled(estimates: list[float], goal: float, affordable: float) -> bool:

@@ -22,11 +22,15 @@ from fastlr.problem.objective import Objective
 from fastlr.solvers.dual.passes import Pass
 
 # The rows from which the mean and the leading directions are found, and how many directions.
-SAMPLED_ROWS, DIRECTIONS = 1024, 16
+SAMPLED_ROWS, DIRECTIONS = 512, 16
+# Wide rows are sampled only up to this many entries, but for the rows that the directions need.
+SAMPLED_ENTRIES = 1 << 19
 # Each direction needs this many columns and sampled rows.
 DIRECTION_SHARE = 8
 # The most rows in a batch, and the fewest columns in a part. BLAS is near its best at these.
 CAPACITY, PART_COLUMNS = 256, 16
+# Packing and rounding the weights costs a batch as much as this many rows.
+OVERHEAD_ROWS = 32
 # The work of a step for each output, in multiply-adds.
 STEP_WORK = 4
 # The most rows that the proof converts to float64 at a time.
@@ -40,7 +44,7 @@ class DensePass(Pass):
     def __init__(self, objective: Objective, rows: DualRows, rng: np.random.Generator) -> None:
         loss = cast(LocalLoss, objective.loss)
         X, outputs = cast(DenseMatrix, loss.X), rows.outputs
-        sample = X.cells(_sampled(loss.weights, rng))
+        sample = X.cells(_sampled(loss.weights, X.shape[1], rng))
         self.means = sample.mean(axis=0) * objective.intercept
         sample -= self.means
         rotated = np.full(X.shape[1], np.ndim(objective.penalty.l2) == 0)
@@ -58,7 +62,7 @@ class DensePass(Pass):
         side, lines = len(squares) + 1, CAPACITY + 1
         cost = blas_cost(outputs + rank // 2) + STEP_WORK * outputs / side
         parts = max(1, min(X.threads_for(cost), side // PART_COLUMNS))
-        super().__init__(X, rows, parts, CAPACITY, cost)
+        super().__init__(X, rows, parts, CAPACITY, cost, OVERHEAD_ROWS)
         self.cuts = np.arange(parts + 1) * side // parts
         sizes = lines * side, side * outputs, side * outputs, lines * (outputs + rank) * parts
         self.blocks = [np.zeros(size, dtype=np.float32) for size in sizes]
@@ -117,9 +121,10 @@ class DensePass(Pass):
         return np.vstack([weights, parameters[-1] - self.means @ weights])
 
 
-def _sampled(weights: FloatArray, rng: np.random.Generator) -> IntArray:
+def _sampled(weights: FloatArray, width: int, rng: np.random.Generator) -> IntArray:
     """A row from each of some equal shares of the total weight."""
-    running, size = weights.cumsum(), min(len(weights), SAMPLED_ROWS)
+    size = max(SAMPLED_ENTRIES // width, DIRECTIONS * DIRECTION_SHARE)
+    running, size = weights.cumsum(), min(size, len(weights), SAMPLED_ROWS)
     shares = (np.arange(1, size + 1) - rng.random(size)) / size
     return running.searchsorted(shares * running[-1])
 

@@ -7,11 +7,22 @@ import numpy as np
 
 from fastlr.backends.threads import run_team
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
-from fastlr.kernels.dual_batches import CEILING, PADDING, PROBE, SIZE, Batches, scratch_size
+from fastlr.kernels.dual_batches import (
+    CEILING,
+    OVERHEAD,
+    PADDING,
+    PROBE,
+    SHARED,
+    SIZE,
+    Batches,
+    scratch_size,
+)
 from fastlr.kernels.dual_steps import DualRows
 
 # Multiply-adds that a thread needs in each batch to repay the two barriers.
 MEMBER_WORK = 200
+# The most that the parts together may undo of an error in all scores.
+TEAM_GAIN = 1.5
 
 
 class Pass(ABC):
@@ -19,23 +30,32 @@ class Pass(ABC):
 
     `squares` are its own columns' weighted sums of squares. They are cut into `parts` ranges. A
     batch has at most `capacity` rows, and `cost` is the work for each of their entries.
+    Its fixed cost is that of `overhead` rows.
     """
 
     squares: FloatArray
 
-    def __init__(self, X: Matrix, rows: DualRows, parts: int, capacity: int, cost: float) -> None:
+    def __init__(
+        self, X: Matrix, rows: DualRows, parts: int, capacity: int, cost: float, overhead: float
+    ) -> None:
         self.X, self.rows = X, rows
         self.parts, self.capacity, self.cost = parts, capacity, cost
         self.control = np.zeros(PROBE + 2 * rows.outputs + PADDING)
-        self.control[[SIZE, CEILING]], line = capacity, rows.outputs + 1
+        self.control[[SIZE, CEILING, OVERHEAD]] = capacity, capacity, overhead
+        line = rows.outputs + 1
         self.space = (
             np.empty(parts * ((capacity + 1) * line + PADDING)),
             np.empty(capacity * line),
             np.empty(parts * (scratch_size(rows.family, rows.outputs, capacity // parts + 1))),
         )
 
-    def limit_batches(self, size: float) -> None:
-        """Move the batches' ceiling, and their size with it."""
+    def limit_batches(self, size: float, shared: float) -> None:
+        """Move the batches' ceiling, and their size with it.
+
+        A change in a row moves all scores by `shared` times as much. Each part sees only its own
+        rows, so it must allow for the others', or together they would overshoot.
+        """
+        self.control[SHARED] = shared * max(1.0, self.parts / TEAM_GAIN)
         ceiling = min(size, self.capacity) if size > 1.0 else 1.0
         self.control[SIZE] = max(self.control[SIZE] / self.control[CEILING] * ceiling, 1.0)
         self.control[CEILING] = ceiling
@@ -76,7 +96,15 @@ class Pass(ABC):
 
     def pack(self, parameters: FloatArray) -> FloatArray:
         """Parameters for X's columns, as a new array for these."""
-        return parameters.copy()
+        return self.copied(parameters)
+
+    def copied(self, parameters: FloatArray) -> FloatArray:
+        """A contiguous copy, made on the threads."""
+        copy = np.empty(parameters.shape)
+        self.X.each_item_range(
+            lambda a, b: np.copyto(copy[a:b], parameters[a:b]), len(copy), 2 * copy.size
+        )
+        return copy
 
     def unpack(self, parameters: FloatArray) -> FloatArray:
         """The reverse of `pack`. It may return its argument."""

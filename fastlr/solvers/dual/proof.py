@@ -6,6 +6,7 @@ stay the only array of their size.
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from fastlr.problem.loss import Correction
 from fastlr.problem.objective import Objective
 from fastlr.solvers.dual.state import State
 from fastlr.solvers.goal import Goal, Iterate
+
+Frozen = TypeVar("Frozen")
 
 # Scores in a block, unless the model is larger.
 BLOCK_SCORES = 1 << 19
@@ -43,9 +46,7 @@ class _Blocks(LocalLoss):
                 offsets = None if shard.offsets is None else shard.offsets[rows]
                 X = self.state.passes.row_range(rows)
                 shard = Shard(X, shard.y[rows], shard.weights[rows], offsets)
-            design = copy(self.design)
-            vars(design)["shards"] = shard
-            block = LocalLoss(design, self.family)
+            block = LocalLoss(altered(self.design, shards=shard), self.family)
             block.terms = block.terms_at(self.scores_of(rows, block))
             yield rows, block
 
@@ -64,10 +65,10 @@ class _Blocks(LocalLoss):
         return self.known, self.known
 
 
-def _on(objective: Objective, loss: LocalLoss) -> Objective:
-    """The same objective, with what it has worked out, on another view of its loss."""
-    other = copy(objective)
-    vars(other)["loss"] = loss
+def altered(frozen: Frozen, **attributes: object) -> Frozen:
+    """A copy with other attributes. Unlike `replace`, it keeps what has been cached."""
+    other = copy(frozen)
+    vars(other).update(attributes)
     return other
 
 
@@ -114,7 +115,7 @@ def _balancing_step(
             blocks.known = hessian + blocks.known if rows.start else hessian
         gradient[:-1] += objective.column_l2[free, None] * parameters[free]
         gradient[-1] *= objective.intercept
-    return certificate.free_step(_on(objective, blocks), gradient)
+    return certificate.free_step(altered(objective, loss=blocks), gradient)
 
 
 def _coordinate_step(objective: Objective, blocks: _Blocks, parameters: FloatArray) -> float:
@@ -125,4 +126,4 @@ def _coordinate_step(objective: Objective, blocks: _Blocks, parameters: FloatArr
         gradient += slopes
         blocks.known += block.moments()[1]
     point = objective.point(parameters, value, gradient)
-    return _on(objective, blocks).largest_coordinate_step(point)
+    return altered(objective, loss=blocks).largest_coordinate_step(point)

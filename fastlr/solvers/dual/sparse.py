@@ -17,9 +17,10 @@ from fastlr.solvers.dual.passes import Pass
 
 # The entries from which the ranges of columns are chosen. They then balance to a few percent.
 SAMPLED_ENTRIES = 2048
-# In multiply-adds: the least that a part of a row is worth, what a row costs beside its entries,
-# and the most for a part of a batch, whose weights should stay in the cache until their update.
-PART_WORK, ROW_WORK, BATCH_WORK = 4, 10, 2500
+# In multiply-adds: the least that a part of a row is worth, and a row's cost beside its entries.
+PART_WORK, ROW_WORK = 10, 10
+# For a part: the most in a batch, whose weights should stay in the cache, and its two barriers.
+BATCH_WORK, BARRIER_WORK = 2500, 1000
 # A batch may always have this many rows for each part.
 LEAST_ROWS = 8
 
@@ -33,8 +34,10 @@ class SparsePass(Pass):
         cost, length = block_cost(rows.outputs), X.entries / X.shape[0]
         parts = min(X.threads_for(cost), int(length * cost / PART_WORK))
         parts = max(parts, 1) if X.shape[1] < 2**31 else 1
-        capacity = parts * max(LEAST_ROWS, int(BATCH_WORK / (cost * (length + ROW_WORK))))
-        super().__init__(X, rows, parts, capacity, cost)
+        row_work = cost * (length + ROW_WORK)
+        capacity = parts * max(LEAST_ROWS, int(BATCH_WORK / row_work))
+        overhead = 1.0 + BARRIER_WORK * (parts - 1) / row_work
+        super().__init__(X, rows, parts, capacity, cost, overhead)
 
         places = rng.integers(X.entries, size=min(SAMPLED_ENTRIES, X.entries))
         places = places[X.columns[places].argsort()]
@@ -51,6 +54,13 @@ class SparsePass(Pass):
     def overlap(self, step_sizes: FloatArray) -> float:
         """That along the mean row, which is the largest if the entries have one sign."""
         return max(float(self.squared_means @ step_sizes[self.sampled]), 0.0)
+
+    def run(self, order: IntArray, ends: IntArray, table: FloatArray) -> None:
+        if self.parts > 1 or self.rows.outputs > 1:
+            super().run(order, ends, table)
+            return
+        for rows in self.X.slices(order):
+            self.X.backend(kernels.sequential_pass)(self.split, self.rows, rows, len(rows), table)
 
     def call(self, batches: Batches, table: FloatArray) -> tuple[Any, ...]:
         return kernels.sparse_pass, self.split, self.rows, batches, table

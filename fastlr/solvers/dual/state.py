@@ -24,13 +24,15 @@ FIRST_STRENGTH, GREATEST_STRENGTH = 0.03, 1.0
 FIRST_CURVATURE, LEAST_CURVATURE = 0.1, 1e-12
 # A free weight's step size is this share of a typical row's x' diag(step sizes) x, or enough to
 # settle this many times in an epoch. A larger one makes every row stiffer.
-FREE_SHARE, FREE_SETTLINGS = 0.015, 30.0
-# It is multiplied by BOOST while an epoch leaves this share of the free weights' gradient.
-SLOW, BOOST, GREATEST_BOOST = 0.6, 2.0, 64.0
+FREE_SHARE, FREE_SETTLINGS = 0.01, 25.0
 # How far a free weight's centre moves toward it. A whole step overshoots.
 FREE_PULL = 0.8
+# That is done twice as often, up to MOST_PULLS an epoch, when this share of their gradient stays.
+SLOW, FEWEST_PULLS, MOST_PULLS = 0.6, 1, 16
 # The most that a batch's steps may undo of an error that its rows share. From 2 on they diverge.
 LOOP_GAIN = 1.2
+# A class's error moves only some rows, but no fewer than one in so many may be counted on.
+SHARING_CLASSES = 3
 TINY = 1e-300
 NO_REALS, NO_LABELS = np.empty(0), np.empty(0, dtype=np.int64)
 
@@ -72,7 +74,7 @@ class State:
             if objective.intercept
             else objective.free
         )
-        self.strength, self.boost, self.stiffness = FIRST_STRENGTH, 1.0, 0.0
+        self.strength, self.pulls, self.stiffness = FIRST_STRENGTH, FEWEST_PULLS, 0.0
         self.curvature = 1.0 if code == GAUSSIAN else FIRST_CURVATURE / self.coupled
         self.least_slack = 4.0 if code == BINOMIAL else 1.0  # 1 / the largest curvature
         self.loss_value = self.penalty_value = 0.0
@@ -172,14 +174,26 @@ class State:
 
     def solution(self) -> FloatArray:
         """`parameters`, in an array of their own."""
-        return np.ascontiguousarray(self.parameters)
+        parameters = self.parameters
+        return parameters if parameters.base is None else self.passes.copied(parameters)
 
     def epoch(self) -> tuple[float, float, float]:
         """Visit the rows. Return running estimates of the value, and of the gap's two parts."""
-        self.passes.run(*self.visits.draw(self.rate), self.table)
+        order, ends = self.visits.draw(self.rate)
+        for piece in range(self.pulls):
+            first, last = (len(order) * k // self.pulls for k in (piece, piece + 1))
+            if piece:
+                self._tie_free(
+                    self.table[self.free], self.centres[self.free], self.free_damping, FREE_PULL
+                )
+            self.passes.run(order[first:last], ends - first, self.table)
         totals, lag = self.X.backend(dual_rows.totals), self.X.backend(dual_damping.lag)
-        gap, roots, self.loss_value, curvature = self._sums(
-            lambda first, last: totals(self.records, first, last), len(self.records), RECORD
+        gap, roots, curvature, self.loss_value = self._sums(
+            lambda first, last: totals(
+                self.rows, first, last, np.empty(dual_rows.GROUP * self.outputs)
+            ),
+            len(self.records),
+            2 * RECORD + self.outputs,
         )
         self.rate = self.counted / roots if roots > TINY else None
         self.curvature = max(curvature / self.total / self.outputs, LEAST_CURVATURE)
@@ -187,7 +201,11 @@ class State:
             lambda first, last: lag(self.ties, first, last), len(self.table) - 1, self.outputs + 1
         )
         self.penalty_value = squares / 2.0
-        return self.loss_value + self.penalty_value, gap, self.damping * self.damping * lags / 2.0
+        return (
+            self.loss_value + gap + self.penalty_value,
+            gap,
+            self.damping * self.damping * lags / 2.0,
+        )
 
     def _sums(
         self, work: Callable[[int, int], tuple[float, ...]], items: int, cost: int
@@ -203,9 +221,9 @@ class State:
         self.free_gradient = gradient = gradient * self.free_damping
         left = np.vdot(gradient, earlier)
         if left > SLOW * np.vdot(earlier, earlier):
-            self.boost = min(self.boost * BOOST, GREATEST_BOOST)
+            self.pulls = min(2 * self.pulls, MOST_PULLS)
         elif left < 0.0:
-            self.boost = max(self.boost / BOOST, 1.0)
+            self.pulls = max(self.pulls // 2, FEWEST_PULLS)
         self._set_damping(1.0, FREE_PULL)
 
     def _set_damping(self, pull: float, free_pull: float) -> None:
@@ -218,16 +236,22 @@ class State:
             self.outputs + 1,
         )
         self.stiffness = own * self.curvature * self.coupled / self.counted
-        step = (
-            max(FREE_SHARE * own / max(len(free), 1), FREE_SETTLINGS / self.curvature) * self.boost
-        )
-        dampings = _, self.free_damping = self.free_damping, 1.0 / step
-        ties = Ties(self.outputs, lines, centres, self.free_squares, self.free_l2, 1)
-        recentre(ties, 0, len(free), *dampings, free_pull)
-        self.table[free], self.centres[free] = lines, centres
+        step = max(FREE_SHARE * own / max(len(free), 1), FREE_SETTLINGS / self.curvature)
+        self._tie_free(lines, centres, 1.0 / step, free_pull)
         # If all scores of a batch are off by e, its steps move them by e * size * overlap / slack.
-        overlap = (
-            self.passes.overlap(self.table[:, -1]) * self.total + step * bool(len(free))
-        ) / self.counted
-        slack = self.coupled * (self.least_slack + (own + step * len(free)) / self.counted)
-        self.passes.limit_batches(LOOP_GAIN * slack / (overlap + TINY))
+        weight, step = self.total / self.counted, step / self.total
+        slack = self.least_slack / weight + own / self.total + step * len(free)
+        # Steps on coupled outputs allow for the intercept's part of the overlap themselves.
+        overlap = self.passes.overlap(self.table[:, -1]) + step * (
+            self.coupled == 1 and len(free) > 0
+        )
+        size = LOOP_GAIN * min(self.coupled, SHARING_CLASSES) * slack / (overlap + TINY)
+        self.passes.limit_batches(size, self.table[-1, -1])
+
+    def _tie_free(
+        self, lines: FloatArray, centres: FloatArray, damping: float, pull: float
+    ) -> None:
+        """Recentre copies of the free lines, and put them back."""
+        ties = Ties(self.outputs, lines, centres, self.free_squares, self.free_l2, 1)
+        self.X.backend(dual_damping.recentre)(ties, 0, len(lines), self.free_damping, damping, pull)
+        self.table[self.free], self.centres[self.free], self.free_damping = lines, centres, damping

@@ -23,22 +23,20 @@ class Visits:
         threads = max(1, min(X.threads, DRAW_WORK * rows // THREAD_WORK))
         count = threads * math.ceil(rows / threads / LARGEST_BUCKET)
         room = RUN * math.ceil(rows / count / RUN) + 1
-        self.X, self.rng, self.lengths = X, rng, np.empty((ROUNDS, count), dtype=np.int64)
-        randoms = rng.random(rows), rng.random(2 * room)
-        visits = np.empty((ROUNDS, count, room), dtype=np.int64)
-        self.buckets = Buckets(rows, count, room, records, *randoms, visits, self.lengths)
-        self.order = np.empty(visits.size, dtype=np.int64)
+        self.X, self.rng, self.shape = X, rng, (ROUNDS, count, room)
+        self.fixed = rows, count, room, records, rng.random(rows), rng.random(2 * room)
 
     def draw(self, scale: float | None) -> tuple[IntArray, IntArray]:
         """The rows to visit, and where each round ends. With no scale, every row comes once."""
-        X, buckets, order = self.X, self.buckets, self.order
+        X, lengths = self.X, np.empty(self.shape[:2], dtype=np.int64)
+        buckets = Buckets(*self.fixed, np.empty(self.shape, dtype=np.int64), lengths)
         rates = (0.0, 1.0) if scale is None else (scale, FEWEST_VISITS)
         fill, merge = X.backend(draw), X.backend(interleave)
         offset, rows = int(self.rng.random() * buckets.room), buckets.rows
         X.each_item_range(
             lambda a, b: fill(buckets, a, b, *rates, offset), buckets.count, DRAW_WORK * rows
         )
-        longest = int(self.lengths.max())
+        ends, longest = lengths.sum(axis=1).cumsum(), int(lengths.max())
+        order = np.empty(ends[-1], dtype=np.int64)
         X.each_item_range(lambda a, b: merge(buckets, a, b, order), longest, MOVE_WORK * rows)
-        ends = self.lengths.sum(axis=1).cumsum()
-        return order[: ends[-1]], ends
+        return order, ends
