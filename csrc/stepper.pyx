@@ -23,12 +23,12 @@ cdef enum:
 
 @cython.final
 cdef class Stepper:
-    """Keeps the kernels' arguments between calls. The caller sees that no two of those overlap.
+    """Keeps the kernels' arguments between calls. `scores` takes `lock`; the others need it held.
 
     `labels` maps each class to its target and weight; it is None if y is the target itself.
     """
 
-    cdef object descent, state, example
+    cdef object descent, state, example, acquire, release
     cdef dict labels
     cdef bint grow
     cdef Py_ssize_t outputs, room
@@ -37,7 +37,8 @@ cdef class Stepper:
     cdef Function functions[3]
     cdef Slot slots[MOST_SLOTS]
 
-    def __cinit__(self, descent, backend, dict labels, bint grow):
+    def __cinit__(self, descent, backend, dict labels, bint grow, lock):
+        self.acquire, self.release = lock.acquire, lock.release
         self.descent, self.labels, self.grow = descent, labels, grow
         self.kernels = backend(sgd.learn_row), backend(sgd.score_row), backend(sgd.predict_row)
         self.example = empty(3)
@@ -104,9 +105,14 @@ cdef class Stepper:
         """The row's score for each output, or its probability for each class under log loss."""
         cdef Row row
         _owner = read_row(x, &row)
-        if not self.grow:
-            require_width(&row, self.descent.width)
         result = empty(max(self.outputs, 2 * as_probabilities))
-        if not self.call(1 + as_probabilities, &row, result):
+        self.acquire()  # Python's `with` would take a sixth of the time.
+        try:
+            if not self.grow:
+                require_width(&row, self.descent.width)
+            finite = self.call(1 + as_probabilities, &row, result)
+        finally:
+            self.release()
+        if not finite:
             raise ValueError("the score of x overflows: its values are too large for this model")
         return result

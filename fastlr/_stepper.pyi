@@ -1,3 +1,4 @@
+from threading import RLock
 from typing import Any, final
 
 from fastlr.backends import Backend
@@ -12,6 +13,7 @@ class Stepper:
         backend: Backend,
         labels: dict[Any, tuple[float, float]] | None,
         grow: bool,
+        lock: RLock,
     ) -> None: ...
     def takes(self, y: Any, offset: Any) -> bool: ...
     def learn(self, x: Any, y: Any, offset: Any) -> bool: ...

@@ -35,6 +35,8 @@ from fastlr.sgd.growing import GrowingModel
 from fastlr.sgd.learner import Learner
 from fastlr.sgd.settings import PENALTIES, SCHEDULES, Settings
 
+STEPPERS = ("_stepper", "_scorer", "_predictor")
+
 
 class OnlineModel(LinearModel):
     """The truth is `_learner`, from which `_model` is read when it is needed.
@@ -58,13 +60,15 @@ class OnlineModel(LinearModel):
         "average": [Interval(Integral, 0, None, closed="left"), "boolean"],
         **{name: ["boolean"] for name in ("early_stopping", "shuffle", "warm_start", "grow")},
     }
-    _rebuilt = ("_given", "_learner", "_stepper", "_scorer")
+    _rebuilt = ("_given", "_learner", *STEPPERS)
     __slots__ = ("_lock",)
     _lock: threading.RLock
     _given: Model
     _learner: Learner | None = None
     _stepper: Stepper | None = None
     _scorer: Stepper | None = None
+    # The scorer, where its probabilities need nothing done before or after.
+    _predictor: Stepper | None = None
     loss: str
     shuffle: bool
     warm_start: bool
@@ -87,8 +91,8 @@ class OnlineModel(LinearModel):
 
     def __setattr__(self, name: str, value: Any) -> None:
         with self._own_lock():  # Steppers are made for the parameters and learner as they were.
-            vars(self).pop("_stepper", None)
-            vars(self).pop("_scorer", None)
+            for stale in STEPPERS:
+                vars(self).pop(stale, None)
             super().__setattr__(name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -232,7 +236,7 @@ class OnlineModel(LinearModel):
             learner.adopt(settings)
             weighting = sample_weight, offset, class_weight
             targets = learner.prepare(matrix, y, *weighting, self.grow, classes, encoding)
-            order = learner.ordered(targets.rows, self.shuffle)
+            order = learner.shuffled(targets.rows, matrix) if self.shuffle else targets.rows
             record = {"epoch": 1, "loss": learner.descent.run(matrix, order, targets).loss}
             return self._adopt(learner, [record | {"seconds": time.perf_counter() - began}])
 
@@ -244,7 +248,7 @@ class OnlineModel(LinearModel):
 
     def _bound(self, learner: Learner, labels: dict[Any, tuple[float, float]] | None) -> Stepper:
         widens = self.grow and learner.encoding is None
-        return Stepper(learner.descent, load_backend(self.backend), labels, widens)
+        return Stepper(learner.descent, load_backend(self.backend), labels, widens, self._lock)
 
     def _scores_of(self, learner: Learner, x: Any, as_probabilities: bool) -> FloatArray:
         if learner.encoding is not None:
@@ -325,7 +329,7 @@ class OnlineModel(LinearModel):
 
     def _adopt(self, learner: Learner, history: list[dict[str, Any]]) -> Self:
         with self._lock:
-            vars(self).update(_learner=learner, _stepper=None, _scorer=None)
+            vars(self).update(dict.fromkeys(STEPPERS), _learner=learner)
             vars(self).update(history_=history, n_iter_=len(history))
             vars(self).pop("_given", None)
         return self

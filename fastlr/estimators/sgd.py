@@ -163,6 +163,8 @@ class SGDClassifier(OnlineModel, LinearClassifier):
 
     def predict_proba_one(self, x: Any, offset: Any = None) -> FloatArray:
         """`predict_proba` for one row. A stream that has learnt nothing gives even odds."""
+        if offset is None and (predictor := self._predictor) is not None:
+            return predictor.scores(x, True)
         with self._lock:
             learner = self._learner
             if learner is None or learner.classes is None:
@@ -170,7 +172,10 @@ class SGDClassifier(OnlineModel, LinearClassifier):
             if offset is not None or learner.descent.rule.separate:
                 return self._row_model(learner, x).predict_proba([[0.0]], _one_row(offset))[0]
             probabilities = self._scores_of(learner, x, True)
-            return probabilities if len(learner.classes) > 1 else np.ones(1)
+            if len(learner.classes) == 1:
+                return np.ones(1)
+            vars(self)["_predictor"] = self._scorer if learner.encoding is None else None
+            return probabilities
 
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Any, offset: Any = None) -> FloatArray:

@@ -16,19 +16,19 @@ is provisional until two values in a row agree on the scale. Several outputs sha
 """
 
 from fastlr.kernels.intrinsics import (
+    add_one,
     at,
-    copysign,
     dense_dot,
     fabs,
     index,
     isfinite,
     prefetch,
+    sqrt,
     square_sum,
     value_at,
 )
 from fastlr.kernels.sgd_centres import LARGEST_VALUE, prior_precision, set_precision
 from fastlr.kernels.sgd_state import (
-    CENTRED,
     RESIDUAL,
     STEPS,
     TIME,
@@ -38,9 +38,9 @@ from fastlr.kernels.sgd_state import (
     penalties,
     shrunk,
 )
-from fastlr.kernels.sgd_visit import Visit, load_beside, load_columns, load_values
-from fastlr.kernels.slopes import HINGE, HUBER, LOG_LOSS, SQUARED_ERROR
-from fastlr.kernels.types import Indices, Values, Vector
+from fastlr.kernels.sgd_visit import Visit, load_columns, load_lines, load_values
+from fastlr.kernels.slopes import HINGE, HUBER, LOG_LOSS, TINY, output_terms
+from fastlr.kernels.types import Indices, Reals, Values, Vector
 
 # More leaves less noise after one pass; less is quicker on correlated columns and sharp classes.
 EVIDENCE = 0.7
@@ -51,99 +51,117 @@ GIVEN = 1.0
 # One step cannot mend the weights of many classes, so they follow at most this much of a rise in
 # their precision, and shrink by the rest.
 MOST_FOLLOWED = 0.04
+# A row's curvature falls on a few classes, so beyond this many it counts for less of their H.
+FEW_CLASSES = 10.0
 # The rows over which the typical residual is averaged.
 RESIDUAL_MEMORY = 32.0
+LARGEST_SQUARE = 1e280
 
 
-def check_scale(rule: Rule, state: State, column: int, value: float) -> bool:
-    """Confirm a provisional precision, or start again from this value. False if it is too large."""
+def check_scale(rule: Rule, state: State, column: int, value: float) -> None:
+    """Confirm a provisional precision, or start again from this value."""
     outputs, size = state.outputs, max(fabs(value), 1.0 / LARGEST_VALUE)
     line = at(state.table, column * (outputs + 1))
     before, expected = -line[outputs], prior_precision(rule, state) * size * size
-    if size > LARGEST_VALUE:
-        return False
-    if before == 0.0:
-        line[outputs] = -expected
-        return True
-    centred: bool = state.clock[CENTRED] > 0.0 and 0 < state.slots[column] <= state.clock[CENTRED]
-    if centred:  # It has been in every row, as the intercept has.
-        expected = max(expected, state.bias[outputs] * size * size)
+    if size > LARGEST_VALUE or not isfinite(line[0] / max(before, TINY) * expected):
+        return  # The step will be refused.
     if before == GIVEN or before > AGREEMENT * expected:
-        for c in range(outputs):
-            if not isfinite(line[c] / before * expected):
-                return False
         ridge, lasso = penalties(rule, state)
         set_precision(line, outputs, -expected, ridge, lasso)
     else:  # If the values before were too small, so the weights are too large, and this mends both.
         line[outputs] = -expected if AGREEMENT * before < expected else before
-    return True
 
 
-def dense_scores(count: int, rule: Rule, state: State) -> tuple[float, float]:
-    """`sparse_scores` for one output and a dense row in the state's room, with SIMD."""
-    values, table, leverages = state.values, state.table, state.leverages
-    terms, unchecked = at(leverages, count), 0.0
-    for j in range(count):
-        terms[j] = fabs(values[j]) if table[2 * j + 1] <= 0.0 else 0.0
-    unchecked = dense_dot(terms, 0, terms, count)
-    for j in range(count if unchecked != 0.0 else 0):
-        if terms[j] > 0.0 and not check_scale(rule, state, j, values[j]):
-            return 0.0, LARGEST_VALUE * LARGEST_VALUE
-    ridge, lasso = penalties(rule, state)
-    for j in range(count):
-        leverages[j] = values[j] / (fabs(table[2 * j + 1]) + ridge)
-        terms[j] = shrunk(table[2 * j], lasso)
-    state.scores[0] += dense_dot(leverages, 0, terms, count)
-    return dense_dot(leverages, 0, values, count), square_sum(values, 0, count)
+def checked_precision(
+    line: Vector, outputs: int, column: int, value: float, rule: Rule, state: State
+) -> float:
+    """|H| for a line whose precision is provisional, once it has met this value."""
+    expected, before = prior_precision(rule, state) * value * value, -line[outputs]
+    # The common cases need no call: a first value, and a second that agrees with it.
+    first: bool = before == 0.0 and 1.0 / LARGEST_VALUE < fabs(value) < LARGEST_VALUE
+    if first or (
+        before != GIVEN and expected < AGREEMENT * before < AGREEMENT * AGREEMENT * expected
+    ):
+        line[outputs] = -expected if first else before
+    elif value != 0.0:
+        check_scale(rule, state, column, value)
+    return fabs(line[outputs])
 
 
-def sparse_scores(
-    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State, outputs: int
-) -> tuple[float, float]:
-    """Add to the scores, and keep each x / (H + l2 t). Returns the leverage and the sum of x^2."""
-    ridge, lasso = penalties(rule, state)
+def sparse_score(
+    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State, lasso: float
+) -> tuple[float, float, float]:
+    """The row's product with the weights, its leverage and its sum of squares.
+
+    Keeps each entry's own leverage, or 0 if its precision is provisional and so must not grow.
+    """
+    table, leverages, start = state.table, state.leverages, visit.start
+    ridge, ahead = penalties(rule, state)[0], visit.later - start
     score = leverage = squares = 0.0
-    for k in range(visit.start, visit.stop):
-        prefetch(values, min(visit.later + 2 * (k - visit.start), visit.later_stop))
-        value, line = value_at(values, k), at(state.table, index(columns[k]) * (outputs + 1))
-        unchecked: bool = line[outputs] <= 0.0 and value != 0.0
-        if unchecked and not check_scale(rule, state, index(columns[k]), value):
-            return 0.0, LARGEST_VALUE * LARGEST_VALUE
-        share = state.leverages[k - visit.start] = value / (fabs(line[outputs]) + ridge)
-        leverage += share * value
+    for k in range(start, visit.stop):
+        prefetch(values, k + ahead)
+        value, line = value_at(values, k), at(table, 2 * index(columns[k]))
+        if line[1] > 0.0:
+            step = value / (line[1] + ridge)
+            leverages[k - start] = step * value
+        else:
+            step = value / (checked_precision(line, 1, columns[k], value, rule, state) + ridge)
+            leverages[k - start] = step * value if line[1] > 0.0 else 0.0
+        leverage += step * value
         squares += value * value
-        if outputs == 1:
-            score += share * shrunk(line[0], lasso)
-        elif value != 0.0:
-            for c in range(outputs):
-                state.scores[c] += share * shrunk(line[c], lasso)
-    state.scores[0] += score
-    load_values(values, visit.later + 2 * (visit.stop - visit.start), visit.later_stop + 7)
+        score += step * shrunk(line[0], lasso)
+    load_values(values, visit.stop + ahead, visit.later_stop + 7)
     load_columns(columns, visit.later, visit.later_stop)
-    return leverage, squares
+    return score, leverage, squares
 
 
-def huber_pace(rule: Rule, state: State) -> float:
+def dense_score(count: int, rule: Rule, state: State, lasso: float) -> tuple[float, float, float]:
+    """`sparse_score` for a dense row in the state's room, in loops that use SIMD."""
+    values, table, leverages = state.values, state.table, state.leverages
+    steps, ridge = at(leverages, count), penalties(rule, state)[0]
+    for j in range(count):
+        steps[j] = 1.0 if (table[2 * j + 1] <= 0.0) & (values[j] != 0.0) else 0.0
+    for j in range(count if square_sum(steps, 0, count) > 0.0 else 0):
+        if steps[j] > 0.0:
+            checked_precision(at(table, 2 * j), 1, j, values[j], rule, state)
+    for j in range(count):
+        steps[j] = values[j] / (fabs(table[2 * j + 1]) + ridge)
+        leverages[j] = shrunk(table[2 * j], lasso)
+    score = dense_dot(steps, 0, leverages, count)
+    for j in range(count):
+        leverages[j] = steps[j] * values[j] * (1.0 if table[2 * j + 1] > 0.0 else 0.0)
+    return score, dense_dot(steps, 0, values, count), square_sum(values, 0, count)
+
+
+def huber_pace(rule: Rule, state: State, residual: float) -> float:
     """The factor that makes a typical row count as under squared error, whatever y's units."""
-    clock, size = state.clock, fabs(state.scores[0] - state.targets[0])
+    clock, size = state.clock, fabs(residual)
     typical = clock[RESIDUAL] if clock[RESIDUAL] > 0.0 else size
-    share = 1.0 / min(clock[STEPS] + 1.0, RESIDUAL_MEMORY)
-    if isfinite(size):
+    if clock[STEPS] > 0.0 and size < LARGEST_VALUE:  # The first residual is y's own offset.
+        share = 1.0 / min(clock[STEPS], RESIDUAL_MEMORY)
         clock[RESIDUAL] = typical + share * (min(size, 4.0 * typical) - typical)
     return max(1.0, typical / rule.epsilon)
 
 
-def most_growth(
-    values: Values, visit: Visit, state: State, leverage: float, surprise: float
-) -> float:
+def evidence_of(rule: Rule, curvature: float, leverage: float, softmax: bool) -> float:
+    """The factor on x^2 in a precision's rise, for a weighted curvature."""
+    # These losses' parabolas are flatter than they are, to allow the overshoot.
+    flat: bool = rule.loss == HINGE or (rule.loss == LOG_LOSS and not softmax)
+    counted = 2.0 * curvature if flat else curvature
+    return counted * min(1.0, EVIDENCE * counted * leverage)
+
+
+def most_growth(leverages: Reals, count: int, leverage: float, surprise: float) -> float:
     """The share by which this row may raise a precision.
 
     Doubling is always allowed. More needs a row that contradicts firm weights, through a value
     that dwarfs its others. So a spike cannot freeze a column about which little is known.
     """
+    if surprise <= 1.0:
+        return 1.0
     top = 0.0
-    for k in range(visit.start, visit.stop if surprise > 1.0 else 0):
-        top = max(top, state.leverages[k - visit.start] * value_at(values, k))
+    for k in range(count):
+        top = max(top, leverages[k])
     return max(1.0, min(surprise, top / (1.0 + max(leverage - top, 0.0))))
 
 
@@ -151,67 +169,94 @@ def move(line: Vector, change: float, growth: float, ridge: float, lasso: float)
     """Step a line with one output, and raise H + ridge by the share `growth`."""
     numerator, precision = line[0] - change, line[1]
     line[0] = numerator + growth * shrunk(numerator, lasso)
-    line[1] = precision + copysign(growth * (fabs(precision) + ridge), precision)
+    line[1] = precision + growth * (precision + ridge)
 
 
 def adaptive_step(
-    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State
+    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State, lasso: float
 ) -> tuple[bool, float, float]:
-    """Returns whether the step was finite, and so was taken; the loss; and its fall on this row."""
-    outputs, scores, bias, table = state.outputs, state.scores, state.bias, state.table
-    start, stop, shares = visit.start, visit.stop, state.leverages
-    bias_step = 1.0 / bias[outputs]
-    for c in range(outputs):
-        scores[c] += bias[c] * bias_step
-    if outputs > 1:
-        leverage, squares = sparse_scores(values, columns, visit, rule, state, outputs)
-    elif visit.dense:
-        leverage, squares = dense_scores(stop, rule, state)
+    """For one output, where `lasso` is the L1 strength so far.
+
+    Returns whether the step was finite, and so was taken; the loss; and the step's fall in it.
+    """
+    bias, table, leverages = state.bias, state.table, state.leverages
+    start, count, bias_step = visit.start, visit.stop - visit.start, 1.0 / bias[1]
+    if visit.dense:
+        score, leverage, squares = dense_score(count, rule, state, lasso)
     else:
-        leverage, squares = sparse_scores(values, columns, visit, rule, state, 1)
+        score, leverage, squares = sparse_score(values, columns, visit, rule, state, lasso)
+    score += bias[0] * bias_step + visit.offset
     leverage += bias_step if rule.fit_intercept else 0.0
-    pace = visit.pace * (huber_pace(rule, state) if rule.loss == HUBER else 1.0)
-    weight = visit.weight * pace
+    boost = huber_pace(rule, state, score - visit.target) if rule.loss == HUBER else 1.0
+    loss, slope, curvature = output_terms(rule.loss, rule.epsilon, visit.target, score)
+    weight = visit.weight * boost
+    noise = visit.pace * weight * curvature * leverage
+    change = visit.pace * weight * slope / (1.0 + noise)
+    surprise = noise if rule.regression else change * change * leverage
+    if not isfinite(loss + noise + surprise + 0.0 * score) or squares > LARGEST_SQUARE:
+        return False, loss, 0.0
+    curvature = min(boost * curvature, 1.0) if rule.loss == HUBER else curvature
+    evidence = visit.pace * evidence_of(rule, visit.weight * curvature, leverage, False)
+    most, ridge = most_growth(leverages, count, leverage, surprise), penalties(rule, state)[0]
+    if visit.dense:
+        for j in range(count):
+            growth = min(evidence * leverages[j], most)
+            move(at(table, 2 * j), state.values[j] * change, growth, ridge, lasso)
+    else:
+        nearer = visit.near_stop - visit.near
+        for k in range(count):
+            if k < nearer:
+                prefetch(table, 2 * index(columns[visit.near + k]))
+            line, growth = at(table, 2 * index(columns[start + k])), evidence * leverages[k]
+            move(line, value_at(values, start + k) * change, min(growth, most), ridge, lasso)
+        load_lines(columns, visit.near + count, visit.near_stop, table, 2)
+    if rule.fit_intercept:
+        move(bias, change, evidence * bias_step, 0.0, 0.0)
+    state.clock[TIME] += visit.pace * boost
+    return True, loss, slope * change * leverage
+
+
+def adaptive_block_step(visit: Visit, rule: Rule, state: State) -> tuple[bool, float, float]:
+    """`adaptive_step` for several outputs, and a row in the state's room."""
+    outputs, scores, bias, leverages = state.outputs, state.scores, state.bias, state.leverages
+    values, count, bias_step = state.values, visit.stop, 1.0 / bias[outputs]
+    ridge, lasso = penalties(rule, state)
+    leverage = bias_step if rule.fit_intercept else 0.0
+    add_one(scores, outputs, bias_step, bias)
+    for k in range(count):
+        value, column, leverages[k] = values[k], state.columns[k], 0.0
+        if value != 0.0:
+            line = at(state.table, column * (outputs + 1))
+            if line[outputs] <= 0.0:
+                checked_precision(line, outputs, column, value, rule, state)
+            step = value / (fabs(line[outputs]) + ridge)
+            leverage += step * value
+            leverages[k] = step * value if line[outputs] > 0.0 else 0.0
+            if lasso > 0.0:
+                for c in range(outputs):
+                    scores[c] += step * shrunk(line[c], lasso)
+            else:
+                add_one(scores, outputs, step, line)
+    weight = visit.pace * visit.weight
     loss, curvature, steepness = damped_slopes(rule, state, weight * leverage)
     noise, surprise = weight * curvature * leverage, weight * weight * steepness * leverage
-    if not (isfinite(loss + noise + surprise) and squares < LARGEST_VALUE * LARGEST_VALUE):
+    if not isfinite(loss + noise + surprise) or square_sum(values, 0, count) > LARGEST_SQUARE:
         return False, loss, 0.0
-
-    fall, evidence = surprise * (1.0 + noise) / weight, weight * curvature
-    if rule.loss == SQUARED_ERROR or rule.loss == HUBER:
-        surprise = noise
-    elif rule.loss == HINGE or (rule.loss == LOG_LOSS and (outputs == 1 or rule.separate)):
-        evidence *= 2.0  # Their parabolas are flatter than the loss, to allow the overshoot.
-    evidence *= min(1.0, EVIDENCE * evidence * leverage / visit.pace)
-    most = most_growth(values, visit, state, leverage, surprise)
-    ridge, lasso = penalties(rule, state)
-    for c in range(outputs):
-        scores[c] *= weight
-    slope = scores[0]
-    if outputs > 1:
-        for k in range(start, stop):
-            load_beside(columns, visit, k, table, outputs + 1)
-            value, line = value_at(values, k), at(table, index(columns[k]) * (outputs + 1))
-            if value != 0.0:
-                growth = min(evidence * shares[k - start] * value, most)
-                followed = min(growth, MOST_FOLLOWED)
-                for c in range(outputs):
-                    numerator = line[c] - value * scores[c]
-                    line[c] = numerator + followed * shrunk(numerator, lasso)
-                line[outputs] += copysign(growth * (fabs(line[outputs]) + ridge), line[outputs])
-    elif visit.dense:
-        for j in range(stop):
-            growth = min(evidence * shares[j] * state.values[j], most)
-            move(at(table, 2 * j), state.values[j] * slope, growth, ridge, lasso)
-    else:
-        for k in range(start, stop):
-            load_beside(columns, visit, k, table, 2)
-            value = value_at(values, k)
-            growth = min(evidence * shares[k - start] * value, most)
-            move(at(table, 2 * index(columns[k])), value * slope, growth, ridge, lasso)
+    shared = visit.weight * curvature * min(1.0, sqrt(FEW_CLASSES / outputs))
+    evidence = visit.pace * evidence_of(rule, shared, leverage, not rule.separate)
+    most = most_growth(leverages, count, leverage, surprise)
+    for k in range(count):
+        if values[k] != 0.0:
+            line = at(state.table, state.columns[k] * (outputs + 1))
+            growth, change = min(evidence * leverages[k], most), weight * values[k]
+            followed = min(growth, MOST_FOLLOWED)
+            for c in range(outputs):
+                numerator = line[c] - change * scores[c]
+                line[c] = numerator + followed * shrunk(numerator, lasso)
+            line[outputs] += growth * (line[outputs] + ridge)
     if rule.fit_intercept:
         for c in range(outputs):
-            bias[c] = (bias[c] - scores[c]) * (1.0 + evidence * bias_step)
+            bias[c] = (bias[c] - weight * scores[c]) * (1.0 + evidence * bias_step)
         bias[outputs] += evidence
-    state.clock[TIME] += pace
-    return True, loss, fall
+    state.clock[TIME] += visit.pace
+    return True, loss, weight * steepness * leverage * (1.0 + noise)

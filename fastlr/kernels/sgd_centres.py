@@ -2,11 +2,11 @@
 
 Rows are sampled ever more thinly, in rounds of 16. A round watches the centred columns and those
 of its first row, and takes the range of each without its two lowest and two highest values. So
-outliers do not count, and a column with more than two zeros is left sparse. When a centre moves,
-the intercept makes up for it and no score changes.
+outliers do not count, and a column that is constant or has more than two zeros is left as it is.
+When a centre moves, the intercept makes up for it and no score changes.
 """
 
-from fastlr.kernels.intrinsics import at, fabs, index, power, value_at, whole
+from fastlr.kernels.intrinsics import at, fabs, index, power, sqrt, value_at, whole
 from fastlr.kernels.sgd_state import (
     CENTRE,
     CENTRED,
@@ -26,6 +26,7 @@ from fastlr.kernels.sgd_state import (
     settle,
     shrunk,
 )
+from fastlr.kernels.sgd_visit import load_line
 from fastlr.kernels.types import Indices, Values, Vector
 
 ROUND = 16
@@ -33,6 +34,8 @@ ROUND = 16
 THINNING = 1.03125
 # A centre moves when it is this many half-ranges from the middle of the range.
 OFF_CENTRE = 2.5
+# A precision is lowered only if it is this many times too large.
+SLACK = 4.0
 # Values are held below this, so that their squares are finite.
 LARGEST_VALUE = 1e140
 
@@ -51,7 +54,7 @@ def set_precision(line: Vector, outputs: int, precision: float, ridge: float, la
     line[outputs] = precision
 
 
-def move_centre(rule: Rule, state: State, watched: Vector, centre: float, spread: float) -> None:
+def move_centre(rule: Rule, state: State, watched: Vector, centre: float) -> None:
     outputs, column, shift = state.outputs, whole(watched[COLUMN]), centre - watched[CENTRE]
     line, bias = line_of(rule, state, column), state.bias
     ridge, lasso = penalties(rule, state)
@@ -62,24 +65,42 @@ def move_centre(rule: Rule, state: State, watched: Vector, centre: float, spread
         bias[c] += shift * (shrunk(line[c], lasso) / (precision + ridge)) * bias[outputs]
         if rule.average > 0:
             state.bias_sums[c] += shift * state.ledger[column * (outputs + 1) + 1 + c]
-    if watched[CENTRE] == 0.0:  # Its precision was that of the offset, and not of the spread.
-        suited = max(prior_precision(rule, state), bias[outputs]) * spread * spread
-        precision = min(precision, suited) if suited > 0.0 else -precision
-        set_precision(line, outputs, precision, ridge, lasso)
     watched[CENTRE] = centre
+
+
+def limit_precision(rule: Rule, state: State, column: int, size: float) -> None:
+    """Undo what an offset or an early spike did to the precision of a column of about this size."""
+    line = line_of(rule, state, column)
+    suited = max(prior_precision(rule, state), state.bias[state.outputs]) * size * size
+    if 0.0 < SLACK * suited < fabs(line[state.outputs]):
+        ridge, lasso = penalties(rule, state)
+        set_precision(line, state.outputs, suited, ridge, lasso)
 
 
 def end_round(rule: Rule, state: State) -> None:
     """Move the centres that need it, and stop watching the columns that have none."""
-    kept = index(0)
-    for slot in range(whole(state.clock[WATCHED])):
+    count, kept, full = whole(state.clock[WATCHED]), index(0), 1.0
+    for slot in range(count):
         watched = at(state.watch, slot * WATCH_PLACES)
-        low, high = watched[LOWEST + 2], -watched[HIGHEST + 2]
+        full += 1.0 if watched[LOWEST + 2] != 0.0 and watched[HIGHEST + 2] != 0.0 else 0.0
+    # Centring slows a whole sparse row, so the few full columns of a long one must be further out.
+    limit = OFF_CENTRE * max(1.0, sqrt(state.clock[ROW_LENGTH] / full))
+    for slot in range(count):
+        watched = at(state.watch, slot * WATCH_PLACES)
+        low, high, centre = watched[LOWEST + 2], -watched[HIGHEST + 2], watched[CENTRE]
         middle, spread = 0.5 * (low + high), 0.5 * (high - low)
-        if fabs(middle - watched[CENTRE]) > OFF_CENTRE * spread:
-            centre = middle if fabs(middle) > OFF_CENTRE * spread else 0.0
-            move_centre(rule, state, watched, centre, spread)
+        spread = spread if spread > 0.0 else 0.5 * (-watched[HIGHEST] - watched[LOWEST])
+        if centre == 0.0:
+            if fabs(middle) > limit * spread > 0.0:
+                move_centre(rule, state, watched, middle)
+        elif low <= 0.0 <= high:
+            move_centre(rule, state, watched, 0.0)
+        elif fabs(middle - centre) > OFF_CENTRE * spread:
+            move_centre(rule, state, watched, middle)
+        young: bool = state.clock[SAMPLES] == ROUND or centre == 0.0 != watched[CENTRE]
         column, centre = whole(watched[COLUMN]), watched[CENTRE]
+        if young:
+            limit_precision(rule, state, column, fabs(middle - centre) + spread)
         state.slots[column] = 0
         if centre != 0.0:
             watch(state, kept, column, centre)
@@ -133,21 +154,21 @@ def sample(
     return True
 
 
-def centred_row(values: Values, columns: Indices, start: int, stop: int, state: State) -> int:
+def gather(values: Values, columns: Indices, start: int, stop: int, state: State, line: int) -> int:
     """Copy a sparse row less the centres to the state's room. Returns its number of entries."""
     centred = count = whole(state.clock[CENTRED])
+    room, places, slots, watch_lines = state.values, state.columns, state.slots, state.watch
     for slot in range(centred):
-        state.values[slot] = 0.0
+        room[slot] = -watch_lines[slot * WATCH_PLACES + CENTRE]
+        places[slot] = whole(watch_lines[slot * WATCH_PLACES + COLUMN])
     for k in range(start, stop):
-        slot = index(state.slots[columns[k]]) - 1
-        # Arithmetic, since a branch could not be predicted.
-        inside = index(slot >= 0) & index(slot < centred)
-        place = count + inside * (slot - count)
-        state.values[place], state.columns[place] = value_at(values, k), columns[k]
-        count += 1 - inside
-    for slot in range(centred):
-        state.values[slot] -= state.watch[slot * WATCH_PLACES + CENTRE]
-        state.columns[slot] = whole(state.watch[slot * WATCH_PLACES + COLUMN])
+        column = index(columns[k])
+        load_line(state.table, column, line)
+        if centred > 0 and 0 < slots[column] <= centred:
+            room[slots[column] - 1] += value_at(values, k)
+        else:
+            room[count], places[count] = value_at(values, k), column
+            count += 1
     return count
 
 

@@ -9,7 +9,6 @@ The weights are kept as scale x table, so that L2 costs one multiplication a ste
 from fastlr.kernels.intrinsics import (
     at,
     dense_dot,
-    index,
     isfinite,
     power,
     prefetch,
@@ -17,9 +16,10 @@ from fastlr.kernels.intrinsics import (
     value_at,
 )
 from fastlr.kernels.losses import sigmoid
-from fastlr.kernels.rows import add_scaled, block_dot, row_add, row_dot
+from fastlr.kernels.rows import block_add, block_dot, row_add, row_dot
 from fastlr.kernels.sgd_state import ACCRUED, SCALE, STEPS, Rule, State, damped_slopes, fold
-from fastlr.kernels.sgd_visit import Visit, load_beside, load_columns, load_lines, load_values
+from fastlr.kernels.sgd_visit import Visit, load_columns, load_lines, load_values
+from fastlr.kernels.slopes import output_terms
 from fastlr.kernels.types import Indices, Reals, Values, Vector
 
 # Below this the scale is folded into the table, which costs a pass over the model.
@@ -47,13 +47,6 @@ def row_sgd_step(
     return probability
 
 
-def squared_norm(values: Values, start: int, stop: int) -> float:
-    total = 0.0
-    for k in range(start, stop):
-        total += value_at(values, k) * value_at(values, k)
-    return total
-
-
 def dot_and_norm(
     values: Values, columns: Indices, visit: Visit, weights: Reals
 ) -> tuple[float, float]:
@@ -78,55 +71,68 @@ def dot_and_norm(
     return a + b, squares + more_squares
 
 
-def plain_step(
-    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State
-) -> tuple[bool, float]:
-    """Returns whether the step was finite, and so was taken, and the loss before it."""
-    outputs, scores, clock = state.outputs, state.scores, state.clock
-    start, stop = visit.start, visit.stop
-    scale = clock[SCALE]
-    if outputs > 1:
-        load_values(values, visit.later, visit.later_stop + 7)
-        squares, products = squared_norm(values, start, stop), at(scores, outputs)
-        for c in range(outputs):
-            products[c] = 0.0
-        block_dot(values, columns, start, stop, state.table, outputs, products)
-        for c in range(outputs):
-            scores[c] += state.bias[c] + scale * products[c]
-    else:
-        if visit.dense:
-            product = dense_dot(state.values, 0, state.table, stop)
-            squares = square_sum(state.values, 0, stop)
-        else:
-            product, squares = dot_and_norm(values, columns, visit, state.table)
-        scores[0] += state.bias[0] + scale * product
-    load_columns(columns, visit.later, visit.later_stop)
-    loss, _, steepness = damped_slopes(rule, state, 0.0)
+def step_size(rule: Rule, steps: float) -> float:
+    slowing = 1.0 + rule.decay * steps
+    return rule.rate / (slowing if rule.exponent == 1.0 else power(slowing, rule.exponent))
 
-    slowing = 1.0 + rule.decay * clock[STEPS]
-    rate = rule.rate / (slowing if rule.exponent == 1.0 else power(slowing, rule.exponent))
-    step = rate * visit.weight
-    # A change whose square is finite is far too small to make any weight overflow.
-    if not isfinite(loss + step * step * steepness * (1.0 + squares)):
-        return False, loss
 
+def penalise(rule: Rule, state: State, rate: float) -> float:
+    """Apply one step's penalty, lazily. Returns the scale of the table."""
+    clock = state.clock
     clock[SCALE] *= max(1.0 - rate * rule.l2, 0.0)
     if clock[SCALE] < (SMALLEST_AVERAGED_SCALE if rule.average > 0 else SMALLEST_SCALE):
         fold(rule, state)
-    for c in range(outputs):
-        if rule.fit_intercept:
-            state.bias[c] -= step * scores[c]
-        scores[c] *= -step / clock[SCALE]
-    if outputs == 1 and visit.dense:
-        add_scaled(state.table, scores[0], state.values, stop)
-    elif outputs == 1:
-        row_add(values, columns, start, stop, state.table, scores[0])
-        load_lines(columns, visit.near, visit.near_stop, state.table, 1)
-    else:
-        for k in range(start, stop):
-            load_beside(columns, visit, k, state.table, outputs)
-            line = at(state.table, index(columns[k]) * outputs)
-            add_scaled(line, value_at(values, k), scores, outputs)
     if rule.l1 > 0.0:
         clock[ACCRUED] += rate * rule.l1 / clock[SCALE]
+    return clock[SCALE]
+
+
+def plain_step(
+    values: Values, columns: Indices, visit: Visit, rule: Rule, state: State
+) -> tuple[bool, float]:
+    """For one output. Returns whether the step was finite, and so was taken, and the loss."""
+    start, count, table = visit.start, visit.stop - visit.start, state.table
+    if visit.dense:
+        product, squares = dense_dot(values, start, table, count), square_sum(values, start, count)
+    else:
+        product, squares = dot_and_norm(values, columns, visit, table)
+        load_columns(columns, visit.later, visit.later_stop)
+    score = (state.bias[0] + visit.offset) + state.clock[SCALE] * product
+    loss, slope, _ = output_terms(rule.loss, rule.epsilon, visit.target, score)
+    rate = step_size(rule, state.clock[STEPS])
+    step = rate * visit.weight
+    # A change whose square is finite is far too small to make any weight overflow.
+    if not isfinite(loss + step * step * slope * slope * (1.0 + squares)):
+        return False, loss
+    change = slope * (-step / penalise(rule, state, rate))
+    if rule.fit_intercept:
+        state.bias[0] -= step * slope
+    if visit.dense:
+        for j in range(count):
+            table[j] += change * value_at(values, start + j)
+    else:
+        row_add(values, columns, start, visit.stop, table, change)
+        load_lines(columns, visit.near, visit.near_stop, table, 1)
+    return True, loss
+
+
+def plain_block_step(visit: Visit, rule: Rule, state: State) -> tuple[bool, float]:
+    """`plain_step` for several outputs, and a row in the state's room."""
+    outputs, scores, values, count = state.outputs, state.scores, state.values, visit.stop
+    products = at(scores, outputs)
+    for c in range(outputs):
+        products[c] = 0.0
+    block_dot(values, state.columns, 0, count, state.table, outputs, products)
+    for c in range(outputs):
+        scores[c] += state.bias[c] + state.clock[SCALE] * products[c]
+    loss, _, steepness = damped_slopes(rule, state, 0.0)
+    rate = step_size(rule, state.clock[STEPS])
+    step = rate * visit.weight
+    if not isfinite(loss + step * step * steepness * (1.0 + square_sum(values, 0, count))):
+        return False, loss
+    factor = -step / penalise(rule, state, rate)
+    for c in range(outputs):
+        state.bias[c] -= step * scores[c] if rule.fit_intercept else 0.0
+        scores[c] *= factor
+    block_add(values, state.columns, 0, count, state.table, outputs, scores)
     return True, loss

@@ -84,12 +84,12 @@ class State(NamedTuple):
 
 
 def damped_slopes(rule: Rule, state: State, leverage: float) -> tuple[float, float, float]:
-    """Replace the scores by slope / (1 + curvature leverage): an implicit step on a parabola.
+    """Replace several scores by slope / (1 + curvature leverage): implicit steps on parabolas.
 
     Returns the loss, the largest curvature, and the sum of the results' squares.
     """
     scores, total, most, squares = state.scores, 0.0, 0.0, 0.0
-    if state.outputs > 1 and not rule.separate:
+    if not rule.separate:
         total, most = softmax_terms(state.targets, scores, state.outputs)
         damping = 1.0 / (1.0 + most * leverage)
         for c in range(state.outputs):
@@ -97,9 +97,14 @@ def damped_slopes(rule: Rule, state: State, leverage: float) -> tuple[float, flo
             squares += scores[c] * scores[c]
         return total, most, squares
     for c in range(state.outputs):
-        loss, slope, curvature = output_terms(rule.loss, rule.epsilon, state.targets[c], scores[c])
-        scores[c] = slope / (1.0 + curvature * leverage) if leverage > 0.0 else slope
-        total, most, squares = total + loss, max(most, curvature), squares + scores[c] * scores[c]
+        score = scores[c]
+        loss, slope, curvature = output_terms(rule.loss, rule.epsilon, state.targets[c], score)
+        scores[c] = slope / (1.0 + curvature * leverage)
+        total, most, squares = (
+            total + loss + 0.0 * score,
+            max(most, curvature),
+            squares + scores[c] * scores[c],
+        )
     return total, most, squares
 
 

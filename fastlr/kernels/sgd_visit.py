@@ -13,7 +13,8 @@ from fastlr.kernels.types import Indices, Reals, Values
 class Visit(NamedTuple):
     """Ranges of entries: this row's; a later row's, to load; a nearer row's, to load lines for.
 
-    `pace` scales an adaptive step with its share of the penalty. A dense row has every column.
+    With several outputs, the targets and offsets are in the state. `pace` scales an adaptive step
+    with its share of the penalty. A dense row has every column, in order.
     """
 
     start: int
@@ -22,6 +23,8 @@ class Visit(NamedTuple):
     later_stop: int
     near: int
     near_stop: int
+    target: float
+    offset: float
     weight: float
     pace: float
     dense: bool
@@ -40,7 +43,7 @@ def load_columns(columns: Indices, start: int, stop: int) -> None:
 
 def load_line(table: Reals, column: int, length: int) -> None:
     prefetch(table, column * length)
-    if length > 1:
+    if length > 2:
         prefetch(table, column * length + length - 1)
     if length > 9:
         prefetch(table, column * length + 8)
@@ -49,12 +52,3 @@ def load_line(table: Reals, column: int, length: int) -> None:
 def load_lines(columns: Indices, start: int, stop: int, table: Reals, length: int) -> None:
     for k in range(start, stop):
         load_line(table, index(columns[k]), length)
-
-
-def load_beside(columns: Indices, visit: Visit, k: int, table: Reals, length: int) -> None:
-    """At entry k, load the line of the nearer row's like entry; at the last, all the rest."""
-    near = visit.near + (k - visit.start)
-    if k == visit.stop - 1:
-        load_lines(columns, near, visit.near_stop, table, length)
-    elif near < visit.near_stop:
-        load_line(table, index(columns[near]), length)

@@ -1,7 +1,8 @@
 """Each loss's derivatives by the scores: all that a gradient step needs to know about it."""
 
+from fastlr.kernels.elementary import decay, log1p_unit
 from fastlr.kernels.intrinsics import at, copysign, fabs, log1p, sqrt, whole
-from fastlr.kernels.losses import sigmoid, softmax, softplus
+from fastlr.kernels.losses import sigmoid, softmax
 from fastlr.kernels.types import Reals, Vector, entry
 
 LOG_LOSS = 0
@@ -22,20 +23,21 @@ HINGE_OVERSHOOT = 1.0
 TINY = 1e-300
 
 
-def output_terms(
+def logistic_terms(share: float, score: float) -> tuple[float, float, float]:
+    """`output_terms` for log loss, where a row may belong to the class in part."""
+    # From the side of the likelier class, so that the tails keep their precision with no branch.
+    size, side = fabs(score), copysign(1.0, score)
+    small = decay(size)
+    unlikely, against = small / (1.0 + small), 0.5 + side * (0.5 - share)
+    loss, slope = log1p_unit(small) + against * size, side * (against - unlikely)
+    rough = small + against * size  # Near the loss, and known sooner.
+    secant = slope * slope / (rough + LOG_LOSS_OVERSHOOT * fabs(slope) + TINY)
+    return loss, slope, secant + 4.0 * share * (1.0 - share) * unlikely * (1.0 - unlikely)
+
+
+def other_terms(
     kind: int, epsilon: float, target: float, score: float
 ) -> tuple[float, float, float]:
-    """One output's loss, its slope, and the curvature of a parabola that stands for the loss.
-
-    For classes the target is 1, or else 0; -1 under squared error; and any share under log loss.
-    Where the loss is nearly straight, the parabola has its lowest point near where the loss ends.
-    """
-    if kind == LOG_LOSS:
-        yes, no = sigmoid(score), sigmoid(-score)
-        loss = (1.0 - target) * softplus(score) + target * softplus(-score)
-        slope = (1.0 - target) * yes - target * no
-        secant = slope * slope / (loss + LOG_LOSS_OVERSHOOT * fabs(slope) + TINY)
-        return loss, slope, secant + 4.0 * target * (1.0 - target) * yes * no
     residual = score - target
     if kind == SQUARED_ERROR or (kind == HUBER and fabs(residual) <= epsilon):
         return 0.5 * residual * residual, residual, 1.0
@@ -55,6 +57,19 @@ def output_terms(
     if kind == MODIFIED_HUBER and shortfall > 2.0:
         return 4.0 * (shortfall - 1.0), -4.0 * sign, 4.0 / shortfall
     return shortfall * shortfall, -2.0 * sign * shortfall, 2.0
+
+
+def output_terms(
+    kind: int, epsilon: float, target: float, score: float
+) -> tuple[float, float, float]:
+    """One output's loss, its slope, and the curvature of a parabola that stands for the loss.
+
+    For classes the target is 1, or else 0; -1 under squared error; and any share under log loss.
+    Where the loss is nearly straight, the parabola has its lowest point near where the loss ends.
+    """
+    if kind == LOG_LOSS:
+        return logistic_terms(target, score)
+    return other_terms(kind, epsilon, target, score)
 
 
 def softmax_terms(shares: Reals, scores: Vector, classes: int) -> tuple[float, float]:

@@ -160,7 +160,7 @@ class Descent:
         room, outputs = len(self.watch), self.outputs
         kept = self.table, self.ledger, self.bias, self.bias_sums, self.clock, self.watch
         row = np.empty(room), np.empty(room, dtype=np.int64), np.empty(2 * room)
-        arrays: Any = *kept, self.slots, np.empty(outputs), np.empty(2 * outputs + 1), *row
+        arrays: Any = *kept, self.slots, np.empty(outputs), np.empty(2 * outputs), *row
         return State(len(self.table), outputs, *arrays)
 
     def reserve(self, length: int) -> None:
@@ -239,32 +239,27 @@ class Descent:
         (y, weights, offsets), count = targets, len(order)
         total = count if weights is None else weights[order].sum()
         mean_weight = mean_weight or (self.clock[TOTAL_WEIGHT] + total) / max(1, self.steps + count)
-        run, sums, left = self._kernel_for(X), np.zeros(2), count
+        run, losses, falls, left = self._kernel_for(X), 0.0, 0.0, count
+        arrays = [y if it is None else it for it in targets]
+        forms = y.ndim == 1, weights is not None, offsets is not None, 1 / (mean_weight or 1)
         for rows in X.slices(order, 1 + self.outputs):
-            shares = np.ones(len(rows)) if weights is None else weights.take(rows)
+            slowing = (paces[0] - paces[1]) / count
             examples = sgd.Examples(
-                len(rows),
-                rows,
-                shares / mean_weight,
-                y.take(rows, axis=0),
-                shares if offsets is None else offsets.take(rows, axis=0),
-                labels=y.ndim == 1,
-                has_offsets=offsets is not None,
-                pace=paces[1] + (paces[0] - paces[1]) * left / count,
-                slowing=(paces[0] - paces[1]) / count,
+                len(rows), rows, *arrays, *forms, paces[1] + slowing * left, slowing
             )
-            done, *parts = run(examples, self.rule, self.state)
-            self.clock[TOTAL_WEIGHT] += shares[:done].sum()
+            done, loss, fall = run(examples, self.rule, self.state)
+            self.clock[TOTAL_WEIGHT] += done if weights is None else weights[rows[:done]].sum()
             if done < len(rows):
                 raise Diverged.at(f"at row {rows[done]}", self.rule.rate)
-            sums, left = sums + parts, left - done
+            losses, falls, left = losses + loss, falls + fall, left - done
             if advance:
                 advance(done)
-        return Losses(*(sums * (mean_weight / total) if total else sums).tolist())
+        share = float(mean_weight / total) if total else 0.0
+        return Losses(share * losses, share * falls)
 
     def _kernel_for(self, X: Matrix) -> Callable[..., tuple[int, float, float]]:
         if isinstance(X, SparseMatrix):
-            self.reserve(int((X.starts[1:] - X.starts[:-1]).max(initial=0)) * self.rule.adaptive)
+            self.reserve(int((X.starts[1:] - X.starts[:-1]).max(initial=0)))
             return partial(X.backend(sgd.run_sparse), X.csr)
         self.reserve(X.shape[1])
         return partial(X.backend(sgd.run_dense), by_rows(X).array, X.shape[1])  # type: ignore[attr-defined]

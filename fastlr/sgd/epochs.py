@@ -70,7 +70,7 @@ def run_epochs(
 
         def run_epoch(paces: tuple[float, float] = (1.0, 1.0)) -> float:
             report = partial(advance, **history[-1]) if history else advance
-            order = learner.ordered(rows, epochs.shuffle)
+            order = learner.shuffled(rows, X) if epochs.shuffle else rows
             passes.append(descent.run(X, order, targets, report, paces))
             record = {"epoch": (epoch := len(passes)), "loss": (loss := passes[-1].loss)}
             if loss > ceiling:
@@ -93,11 +93,16 @@ def run_epochs(
 
 
 def _has_settled(passes: list[Losses], regression: bool, unit: float) -> bool:
-    """For classes F and L are the first epoch's, when no row was known. A regression's is wild."""
+    """F and L are the first epoch's, when no row was known.
+
+    A regression's first epoch is wild, and its loss may fall by any factor, so it takes the
+    second's, in proportion to the loss since.
+    """
     if len(passes) < 2:
         return False
-    (loss, fall), latest = passes[-1 if regression else 0], passes[-1].loss
+    (loss, fall), latest = passes[1 if regression else 0], passes[-1].loss
     noise = fall * math.sqrt(fall / loss) if fall < loss else fall
+    noise *= latest / loss if regression and loss else 1.0
     change = abs(passes[-2].loss - latest) * (len(passes) - 1)
     return change <= noise + TOL * latest + EXACT * unit
 

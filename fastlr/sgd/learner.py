@@ -24,6 +24,7 @@ from fastlr.data.targets import (
 )
 from fastlr.encoders.encoding import Encoding
 from fastlr.families.family import offset_table
+from fastlr.kernels import sgd
 from fastlr.kernels.sgd_state import Rule
 from fastlr.model import Model, require_width
 from fastlr.sgd.descent import Descent, Targets
@@ -131,8 +132,10 @@ class Learner:
             )
         return self.snapshot
 
-    def ordered(self, rows: IntArray, shuffle: bool) -> IntArray:
-        return self.generator.permutation(rows) if shuffle else rows
+    def shuffled(self, rows: IntArray, X: Matrix) -> IntArray:
+        """A copy in random order. NumPy's own shuffle would take a fifth of a short row's step."""
+        X.backend(sgd.shuffle)(order := rows.copy(), len(rows), self.generator.random(len(rows)))
+        return order
 
     def extend(self, width: int, encoding: Encoding | None) -> None:
         """Take in new features, and the encoding that names them."""
@@ -188,7 +191,7 @@ class Learner:
             offset = offset_table(offset, outputs, shared=multilabel)
         self._take_classes(classes, outputs, multilabel)
         self.extend(width, encoding)
-        return Targets(targets[:, -1] if soft and outputs == 1 else targets, weights, offset)
+        return Targets(targets[:, -1].copy() if soft and outputs == 1 else targets, weights, offset)
 
     def _classes_with(self, present: NDArray[Any], grow: bool, declared: Any) -> NDArray[Any]:
         """The classes that a batch with these labels, and this `classes` argument, leads to."""

@@ -24,7 +24,7 @@ LINKS = {
 PENALTIES = ("l2", "l1", "elasticnet", None)
 TARGETS = ("labels", "probabilities")
 # The adaptive schedules' `Rule.prior`. More is slower to trust a rare feature.
-PRIORS = {"auto": 0.12, "gentle": 0.6}
+PRIORS = {"auto": 0.11, "gentle": 0.6}
 SCHEDULES = (*PRIORS, "constant", "invscaling", "optimal")
 
 
