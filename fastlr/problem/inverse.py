@@ -29,11 +29,16 @@ class Inverse:
     """For a positive semi-definite `matrix`, which is overwritten. It is blind to units.
 
     `times` is the same matrix's product, found from the rows; without it, directions that the
-    matrix cannot resolve are left out. `noise` is each column's relative rounding error.
+    matrix cannot resolve are left out. `noise` is each column's relative rounding error. `known`
+    directions have been found to be null before, and need no second look if there are no more.
     """
 
     def __init__(
-        self, matrix: FloatArray, times: Operator | None = None, noise: FloatArray | float = 0.0
+        self,
+        matrix: FloatArray,
+        times: Operator | None = None,
+        noise: FloatArray | float = 0.0,
+        known: int = 0,
     ) -> None:
         entries = matrix.diagonal()
         used = entries > 1e-300
@@ -44,6 +49,7 @@ class Inverse:
         # Gradients' rounding errors are magnified by the root of this.
         self.magnification = 0.0
         self.basic: IntArray | None = None
+        self.nulls = np.empty((len(matrix), 0))
         self.factor, failed = lapack.dpotrf(matrix.T, clean=False)
         if not len(matrix) or not (failed or self.factor.diagonal().min() ** 2 < PLAIN_PIVOT):
             return
@@ -57,7 +63,7 @@ class Inverse:
         if len(dependent):
             self.nulls[self.basic] = -lapack.dtrtrs(self.factor, factor[:rank, rank:])[0]
             self.nulls[dependent, np.arange(len(dependent))] = 1.0
-            if times is not None:
+            if times is not None and len(dependent) > known:
                 self._resolve(lambda it: scales * times(scales * it), COMPUTED_NOISE + noise)
             self.nulls = np.linalg.qr(self.nulls).Q
 
@@ -141,10 +147,13 @@ class HessianInverse:
         if exact and side > 1:
             lengths = np.sqrt(loss.design.squares[self.rows[:-1]])
             noise[:-1] = loss.design.noise[self.rows[:-1]] / np.maximum(lengths, 1e-300)
+        known = min(objective.nullities, default=0) if columns is None else 0
         self.inverses = [
-            Inverse(matrix, self._times(places) if exact else None, noise[places // outputs])
+            Inverse(matrix, self._times(places) if exact else None, noise[places // outputs], known)
             for matrix, places in zip(matrices, self.places, strict=True)
         ]
+        if exact and columns is None:
+            objective.nullities.append(min(it.nulls.shape[1] for it in self.inverses))
 
     def _times(self, places: IntArray) -> Operator:
         def times(moves: FloatArray) -> FloatArray:

@@ -135,6 +135,11 @@ class Objective:
         return int(np.count_nonzero((self.column_l2 == 0.0) & (self.loss.design.squares > 0.0)))
 
     @cached_property
+    def nullities(self) -> list[int]:
+        """How many null directions each exact Hessian so far has had."""
+        return []
+
+    @cached_property
     def column_norms(self) -> FloatArray:
         return np.sqrt(self.loss.design.squares)[:, None]
 
