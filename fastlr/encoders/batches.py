@@ -228,13 +228,22 @@ def descriptions(features: Features, columns: Collection[Name]) -> dict[Key, Des
     return described
 
 
-def require_known(described: Mapping[Key, Any], columns: Collection[Name]) -> None:
-    for key in described:
-        for name in key if isinstance(key, tuple) else (key,):
-            if name not in columns:
-                close = get_close_matches(str(name), map(str, columns), 1)
-                hint = f"; did you mean {shown(close[0])}?" if close else ""
-                raise ValueError(f"features names the column {shown(name)}, which X lacks{hint}")
+def require_known(
+    described: Mapping[Key, Any], columns: Collection[Name], may_come: bool = False
+) -> None:
+    """If columns `may_come` later in a stream, only what looks like a misspelling is refused."""
+    names = [name for key in described for name in (key if isinstance(key, tuple) else (key,))]
+    for name in names:
+        if name not in columns:
+            others = map(str, {*columns} - {*names})
+            if close := get_close_matches(str(name), others, 1, 0.75 if may_come else 0.6):
+                hint = f"; did you mean {shown(close[0])}?"
+                hint += " If not, give both in the first row" * may_come
+            elif may_come:
+                continue
+            else:
+                hint = ""
+            raise ValueError(f"features names the column {shown(name)}, which X lacks{hint}")
 
 
 def _each(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:

@@ -16,7 +16,7 @@ from fastlr.data.inputs import (
     require_shape,
 )
 from fastlr.data.matrix import Matrix
-from fastlr.encoders.batches import Batch, descriptions, sparse_matrix
+from fastlr.encoders.batches import Batch, descriptions, require_known, sparse_matrix
 from fastlr.encoders.descriptions import Description, Features
 from fastlr.encoders.encoding import Encoding
 from fastlr.encoders.fields import Field
@@ -201,7 +201,9 @@ def _training_table(X: Any, features: Features) -> Table:
 def _begun(rows: Sequence[Any], features: Features, n_jobs: int | None) -> Encoding:
     """For a stream of dicts: each described part, learnt from the rows that have its columns."""
     layout, table = Layout(True), _table(rows, isinstance(features, Description))
-    for key, description in descriptions(features, table.places).items():
+    described = descriptions(features, table.places)
+    require_known(described, table.places, may_come=True)
+    for key, description in described.items():
         part = layout.new_part(key, description)
         if isinstance(part, Field):
             names = {*part.members}

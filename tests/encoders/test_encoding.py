@@ -90,6 +90,13 @@ def test_a_stream_takes_strings_as_levels_and_numbers_as_values():
     assert grown_row({4: 1.0}, None) == ({4: 1.0}, None)
 
 
+def test_a_described_key_may_come_later_unless_it_looks_misspelt():
+    _, encoding = grown_row({"price": 1}, None, {"note": Text()})
+    assert grown_row({"note": "aa bb"}, encoding)[1].names == ["price", "note=aa", "note=bb"]
+    with pytest.raises(ValueError, match="did you mean 'notes'"):
+        grown_row({"notes": "aa bb"}, None, {"note": Text()})
+
+
 def test_an_encoding_is_untouched_by_what_grows_from_it():
     _, first = grown_row({"b": "x"}, None)
     _, second = grown_row({"b": "y", "n": 1}, first)

@@ -201,6 +201,7 @@ def test_a_model_counts_and_names_the_columns_of_its_frame():
         model.predict(np.ones((1, 4)))
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # In pandas 2.2 itself.
 @pytest.mark.parametrize("others", [{}, {"job": ["a", "b", "c"]}, {"flag": [True] * 3}])
 @pytest.mark.parametrize(("cell", "word"), [(None, "NaN"), (np.inf, "infinity")])
 def test_a_missing_number_is_named(frame, others, cell, word):
