@@ -11,6 +11,8 @@ from fastlr.data.sparse import ONES, SparseMatrix
 # An array is made sparse if it has fewer non-zeros than this for each of its bytes. The copy is
 # then well under the array's size, and quicker to work on.
 NON_ZEROS_PER_BYTE = 0.0125
+# The same for types that no kernel reads, which would be converted in every pass.
+NON_ZEROS_PER_NARROW_BYTE = 0.05
 # Rows that are looked at to judge that.
 SAMPLED_ROWS = 64
 # Rows that are reordered at a time, so that their cache lines last until they are used up.
@@ -22,7 +24,8 @@ def sparse_if_thin(X: Matrix) -> Matrix:
     if not isinstance(X, DenseMatrix):
         return X
     sample = X.array[:: 1 + X.shape[0] // SAMPLED_ROWS]
-    if np.count_nonzero(sample) >= NON_ZEROS_PER_BYTE * sample.nbytes:
+    limit = NON_ZEROS_PER_BYTE if X.array.itemsize > 2 else NON_ZEROS_PER_NARROW_BYTE
+    if np.count_nonzero(sample) >= limit * sample.nbytes:
         return X
 
     def compress(first: int, last: int) -> list[list[np.ndarray]]:
