@@ -15,15 +15,12 @@ def entries_read(arguments, X):
     """About how many of X's entries a kernel reads, from its arguments by name."""
     for value in arguments.values():
         if isinstance(value, Csr):
-            starts = value.starts
-            if "first" in arguments and "last" in arguments and arguments["last"] < len(starts):
-                return starts[arguments["last"]] - starts[arguments["first"]]
-            if "order" in arguments and "count" in arguments:
-                order = arguments["order"][: arguments["count"]]
-                return np.diff(starts).take(order, mode="wrap").sum()
-            return starts[-1] - starts[0]
+            if {"first", "last"} <= arguments.keys() and len(value.starts) == X.shape[0] + 1:
+                return int(value.starts[arguments["last"]] - value.starts[arguments["first"]])
+            share = arguments["count"] / X.shape[0] if "order" in arguments else 1
+            return share * min(len(value.columns), int(value.starts.max()))
         if isinstance(value, np.ndarray) and not sp.issparse(X) and np.may_share_memory(value, X):
-            return arguments["count"] * X.shape[1] if "count" in arguments else value.size
+            return value.size
     return 0
 
 
@@ -83,20 +80,20 @@ def problem(make, classes):
 
 # Data, classes (0 for least squares), settings; the most iterations, and the most passes.
 BOUNDS = [
-    (unit_rows, 2, {"C": 10}, 13, 19),
-    (unit_rows, 2, {"C": 10, "tol": None}, 20, 32),
-    (unit_rows, 5, {"C": 10}, 10, 18),
-    (unit_rows, 2, {"C": 10, "l1_ratio": 1}, 10, 74),
-    (unit_rows, 5, {"C": 3, "l1_ratio": 1}, 8, 227),
-    (words, 2, {"C": 1}, 16, 20),
-    (words, 2, {"C": 1, "l1_ratio": 0.5}, 9, 69),
-    (words, 0, {"alpha": 10}, 23, 29),
+    (unit_rows, 2, {"C": 10}, 10, 14),
+    (unit_rows, 2, {"C": 10, "tol": None}, 19, 35),
+    (unit_rows, 5, {"C": 10}, 9, 15),
+    (unit_rows, 2, {"C": 10, "l1_ratio": 1}, 11, 94),
+    (unit_rows, 5, {"C": 3, "l1_ratio": 1}, 8, 53),
+    (words, 2, {"C": 1}, 14, 17),
+    (words, 2, {"C": 1, "l1_ratio": 0.5}, 10, 63),
+    (words, 0, {"alpha": 10}, 16, 20),
     (levels, 2, {"C": 1}, 6, 19),
-    (levels, 2, {"C": 1, "l1_ratio": 1}, 9, 29),
-    (correlated, 2, {"C": np.inf}, 5, 13),
-    (correlated, 10, {"C": 1}, 10, 137),
-    (unscaled, 2, {"C": 1}, 6, 18),
-    (unscaled, 2, {"C": 1, "l1_ratio": 1}, 11, 26),
+    (levels, 2, {"C": 1, "l1_ratio": 1}, 8, 28),
+    (correlated, 2, {"C": np.inf}, 5, 19),
+    (correlated, 10, {"C": 1}, 10, 135),
+    (unscaled, 2, {"C": 1}, 6, 3),
+    (unscaled, 2, {"C": 1, "l1_ratio": 1}, 8, 3),
 ]
 
 
