@@ -64,7 +64,7 @@ class Block:
         """On the weights and then the intercepts that can move; and which those are."""
         loss, outputs = self.loss, self.loss.outputs
         columns, places = distinct_columns(self.indices, outputs)
-        if 2 * len(columns) > loss.features or costs.is_small(loss):  # Not worth a copy of them.
+        if 2 * len(columns) > loss.features or self.state.small:  # Not worth a copy of them.
             blocks, places = objective.loss_hessian(share), self.indices // outputs
         else:
             blocks = objective.loss_hessian(share, columns)

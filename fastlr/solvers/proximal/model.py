@@ -44,13 +44,12 @@ class Model(ABC):
     def minimise(self, c: Coordinates, stop: Stop) -> float:
         """Move `c`, which is the working set's or goes on from it. Return the gain."""
 
-    def score_changes(self) -> FloatArray | None:
-        """How far the moves take the rows' scores, if that is known without a pass over X."""
-        return None
+    def score_changes(self) -> tuple[FloatArray | None, float | None]:
+        """How far the moves take the rows' scores, and the most for any row that is in the model.
 
-    def largest_change(self, of_all_rows: float) -> float:
-        """The most that the step moves a score that the model knows of."""
-        return of_all_rows
+        Each is None if it needs a pass over X.
+        """
+        return None, None
 
     def shorten(self, limit: float) -> None:  # noqa: B027
         """Cut back the changes of single scores to this, if the model can. Any d gives a proof."""

@@ -27,6 +27,8 @@ from fastlr.solvers.proximal.working_set import WorkingSet
 
 # Steps go this much further than their own minimum.
 RELAXATION, COUPLED_RELAXATION = 1.45, 1.25
+# The work of a dense entry, against a sparse one.
+DENSE_COST = 0.3
 # While steps are long, a row's curvature is at least this share of its residual over the radius.
 # A row that is far on the wrong side would otherwise ask for a step without end.
 LEAST_CURVATURE = 0.3
@@ -83,7 +85,7 @@ class SweptModel(IterativeModel):
 
     def _visits(self, numbers: IntArray, classes: IntArray, inverses: FloatArray) -> kernels.Visits:
         csr, size = self.held.csr, len(numbers)
-        lengths = self.held.lengths(numbers) * (0.3 if self.held.dense else 1.0)
+        lengths = self.held.lengths(numbers) * (DENSE_COST if self.held.dense else 1.0)
         sums, squares, gains, gaps = np.zeros((4, size))
         moments, self.entries = (
             self.loss.backend(kernels.column_moments),
@@ -193,13 +195,10 @@ class SweptModel(IterativeModel):
         changes[self.held.rows] = kept
         return changes
 
-    def score_changes(self) -> FloatArray | None:
-        changes = self._changes()
-        self._largest = self.loss.largest_change(changes)
-        return changes if self.complete_rows else None
-
-    def largest_change(self, of_all_rows: float) -> float:
-        return self._largest
+    def score_changes(self) -> tuple[FloatArray | None, float | None]:
+        # An exact step may go far along a direction that the scores do not see, and leave rounding.
+        changes, exact = self._changes(), self.complete_rows and not len(self.head)
+        return changes if exact else None, self.loss.largest_change(changes)
 
     def shorten(self, limit: float) -> None:
         rows = self.rows

@@ -33,10 +33,10 @@ def _candidates(state: State, margin: float) -> tuple[IntArray, bool]:
     return np.sort(chosen[best]), violating <= room
 
 
-def choose(state: State, first: bool) -> tuple[IntArray, bool]:
+def choose(state: State) -> tuple[IntArray, bool]:
     """With coupled outputs, a column that has half its classes gets them all, so it can shift."""
     margin, outputs = MARGIN, state.loss.outputs
-    if first and not state.cold and state.objective.penalty.has_l1:
+    if not state.steps and not state.cold and state.objective.penalty.has_l1:
         # On a path the penalty has just fallen, and other slopes change by about as much as the
         # moving weights' are off: the strong rule of Tibshirani and others (2012).
         moving = WorkingSet(state, np.flatnonzero(state.parameters[:-1])).coordinates
