@@ -19,7 +19,8 @@ SENT_SIDE = 1000
 def model_of(state: State, indices: IntArray) -> Model:
     """A matrix if it costs less than sweeps should, or than they have so far."""
     loss = state.loss
-    if state.small or not len(indices):
+    whole = loss.family.quadratic and len(indices) == loss.features <= SENT_SIDE
+    if state.small or whole or not len(indices):
         return GramModel(WorkingSet(state, indices), 1.0)
     columns = distinct_columns(indices, loss.outputs)[0]
     share = costs.sampled_share(loss, len(columns)) if state.sampled else 1.0

@@ -64,8 +64,11 @@ class Block:
         """On the weights and then the intercepts that can move; and which those are."""
         loss, outputs = self.loss, self.loss.outputs
         columns, places = distinct_columns(self.indices, outputs)
-        if 2 * len(columns) > loss.features or self.state.small:  # Not worth a copy of them.
-            blocks, places = objective.loss_hessian(share), self.indices // outputs
+        # A copy of some columns is not always worth making.
+        if 2 * len(columns) > loss.features or self.state.small or self.state.hessian is not None:
+            known, places = self.state.hessian, self.indices // outputs
+            blocks = objective.loss_hessian(share) if known is None else known
+            self.state.hessian = blocks if loss.family.quadratic else None
         else:
             blocks = objective.loss_hessian(share, columns)
         side, free = blocks.shape[1], np.arange(outputs if objective.intercept else 0)
@@ -166,6 +169,7 @@ class GramModel(Model):
         working.damp(self.block.diagonal)
         self.centring, self.gain = self.block.centre(working.coordinates, state.gradient[-1])
         self.cheap = 4 * factorisation_cost(working.size) < costs.gradient(state.loss)
+        self.cheap |= state.loss.family.quadratic and working.whole
 
     @property
     def intercepts(self) -> FloatArray:

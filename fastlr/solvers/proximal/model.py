@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
+
 from fastlr.data.matrix import FloatArray
 from fastlr.kernels.coordinate import Coordinates, Stop
 from fastlr.solvers.proximal.working_set import WorkingSet
@@ -35,6 +37,7 @@ class Model(ABC):
     inexactness = 0.0
     # Whether the last `minimise` ended at the exact minimum.
     solved = False
+    _direction = np.empty(0)
 
     @property
     @abstractmethod
@@ -43,6 +46,15 @@ class Model(ABC):
     @abstractmethod
     def minimise(self, c: Coordinates, stop: Stop) -> float:
         """Move `c`, which is the working set's or goes on from it. Return the gain."""
+
+    def direction(self) -> FloatArray:
+        """The moves as parameters. The same array, whose scores the loss keeps, if none are new."""
+        direction = np.zeros(self.working.state.parameters.shape)
+        direction.put(self.working.indices, self.moves)
+        direction[-1] = self.intercepts
+        if not (self.solved and np.array_equal(direction, self._direction)):
+            self._direction = direction
+        return self._direction
 
     def score_changes(self) -> tuple[FloatArray | None, float | None]:
         """How far the moves take the rows' scores, and the most for any row that is in the model.
@@ -55,10 +67,7 @@ class Model(ABC):
         """Cut back the changes of single scores to this, if the model can. Any d gives a proof."""
 
     def dual_step(self) -> DualStep:
-        loss, direction = (
-            self.working.state.loss,
-            self.working.direction(self.moves, self.intercepts),
-        )
+        loss, direction = self.working.state.loss, self.direction()
         probe = loss.probe(direction, 0.0)
         rows = 0.5 * probe.curvature * (1.0 + probe.change / loss.family.radius)
         return DualStep(probe.change, rows, loss.hessian_times(direction))

@@ -42,6 +42,7 @@ def proximal_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iter
 
 
 def _iterate(state: State, goal: Goal) -> Iterate:
+    state.settle()
     indices, complete = choose(state)
     model, allowed = model_of(state, indices), goal.gap / (1.0 + goal.gap) * state.scale
     weights, before = model.working.coordinates, state.value
@@ -63,11 +64,16 @@ def _iterate(state: State, goal: Goal) -> Iterate:
     if met and goal.coordinate_step is not None:
         # Exact steps that go on gaining nothing are rounding.
         change = step.change if state.small and model.solved else None
-        met = model.solved and state.stalls > STALLS - 2
+        met = _is_exact(model) or (model.solved and state.stalls > STALLS - 2)
         met = met or goal.met(state.objective, state.point(), gap, change)
     if proving or gap <= goal.gap:
         state.strictness /= 2.0
     return Iterate(state.parameters, state.value, gap, met)
+
+
+def _is_exact(model: Model) -> bool:
+    """Whether the model is the whole problem, and is at its minimum."""
+    return model.solved and model.working.whole and model.working.state.loss.family.quadratic
 
 
 def _is_short(model: Model, decrease: float, allowed: float) -> bool:
@@ -76,6 +82,8 @@ def _is_short(model: Model, decrease: float, allowed: float) -> bool:
     The model misses the loss's decrease by about the share by which the step changes a curvature.
     """
     state = model.working.state
+    if _is_exact(model):
+        return True
     change = state.change * abs(decrease / state.decrease) ** 0.5 if state.decrease > 0.0 else 1.0
     change *= state.radius < float("inf")
     remainder = decrease * (change + model.inexactness + 1e-3)

@@ -25,8 +25,7 @@ class Line:
 
     def __init__(self, model: Model) -> None:
         self.working = working = model.working
-        self.moves = working.coordinates.weights - working.start
-        self.direction = working.direction(self.moves, model.intercepts)
+        self.moves, self.direction = model.moves.copy(), model.direction()
         self.changes, self.change = model.score_changes()
 
     def search(self) -> Step:
@@ -43,15 +42,15 @@ class Line:
             rise, probe = along(*ends, length, weights), loss.probe(self.direction, length)
             change = probe.change if self.change is None else self.change
             if probe.value - state.loss_value + rise <= SUFFICIENT * length * predicted + rounding:
-                return Step(length, change, self._advance(length, weights, rise))
+                return Step(length, change, self._advance(length, weights, probe.value, rise))
             # A step within the radius cannot be far too long, so one far beyond it is cut by more.
             length /= max(2.0, (length * probe.change / state.radius) ** 0.5 / 2.0)
         return Step(0.0, change, 0.0)
 
-    def _advance(self, length: float, weights: FloatArray, rise: float) -> float:
+    def _advance(self, length: float, weights: FloatArray, value: float, rise: float) -> float:
         working, state, sizes = self.working, self.working.state, length * np.abs(self.moves)
         objective, loss = state.objective, state.loss
-        state.loss_value, state.gradient = loss.advance(self.direction, length)
+        state.loss_value, state.pending = value, (self.direction, length)
         state.parameters.put(working.indices, weights)
         state.parameters[-1] += length * self.direction[-1]
         state.penalty_value += rise
@@ -59,6 +58,5 @@ class Line:
         terms = float(objective.column_norms.take(working.columns) @ sizes) / loss.weight**0.5
         if terms <= FAR * objective.score_unit(state.value):
             return 0.1 * float(working.coordinates.tolerances @ sizes)
-        state.loss_value, state.gradient = loss.move_to(state.parameters)
-        state.penalty_value = objective.penalty.value(state.parameters[:-1])
+        state.sum_afresh()
         return np.inf

@@ -47,11 +47,24 @@ class State:
         self.parameters, self.radius = start.copy(), self.loss.family.radius
         self.penalty_value = 0.0 if self.cold else penalty.value(start[:-1])
         self.loss_value, self.gradient = self.loss.move_to(start)
+        # The direction and length of a step that the loss has only probed so far.
+        self.pending: tuple[FloatArray, float] | None = None
+        # A quadratic's Hessian on all columns, once it is known.
+        self.hessian: FloatArray | None = None
         self.caution = CAUTION / self.radius
         self.dropped = DROPPED if self.radius < np.inf else 0.0
         # Whether steps are long, so that a row's curvature says little about the next one; and
         # whether a sample of the rows will do for a Hessian.
         self.far = self.sampled = self.cold and self.radius < np.inf
+
+    def settle(self) -> None:
+        """Finish the last step. That takes a pass over X, which the end of a fit can do without."""
+        if self.pending is not None:
+            self.gradient, self.pending = self.loss.advance(*self.pending)[1], None
+
+    def sum_afresh(self) -> None:
+        self.loss_value, self.gradient = self.loss.move_to(self.parameters)
+        self.penalty_value, self.pending = self.objective.penalty.value(self.parameters[:-1]), None
 
     @property
     def value(self) -> float:
@@ -67,6 +80,7 @@ class State:
         return self.objective.relative(self.value - self.lower, self.value)
 
     def point(self) -> Point:
+        self.settle()
         return self.objective.point(self.parameters, self.loss_value, self.gradient.copy())
 
     def note_step(self, length: float, change: float, decrease: float, before: float) -> None:

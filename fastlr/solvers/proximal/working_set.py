@@ -7,12 +7,15 @@ import numpy as np
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.kernels import coordinate
 from fastlr.kernels.coordinate import PRODUCT_ROUNDING, Coordinates
+from fastlr.solvers import costs
 from fastlr.solvers.proximal.state import State
 
 # A working set has room for twice as many newcomers as it has moving weights, or for this many.
 NEWCOMERS = 4000
 # A weight whose slope is within this share of l1 from moving it may well move during the step.
 MARGIN = 0.03
+# Least squares takes all columns at once if their Hessian costs no more than so many gradients.
+WHOLE = 5.0
 
 
 def _candidates(state: State, margin: float) -> tuple[IntArray, bool]:
@@ -36,6 +39,8 @@ def _candidates(state: State, margin: float) -> tuple[IntArray, bool]:
 def choose(state: State) -> tuple[IntArray, bool]:
     """With coupled outputs, a column that has half its classes gets them all, so it can shift."""
     margin, outputs = MARGIN, state.loss.outputs
+    if state.loss.family.quadratic and costs.hessian(state.loss) < WHOLE * costs.gradient(state.loss):
+        return np.arange(state.loss.features * outputs), True
     if not state.steps and not state.cold and state.objective.penalty.has_l1:
         # On a path the penalty has just fallen, and other slopes change by about as much as the
         # moving weights' are off: the strong rule of Tibshirani and others (2012).
@@ -68,6 +73,7 @@ class WorkingSet:
             state.penalties,
             self.coordinates,
         )
+        self.whole = self.size == state.loss.features * state.loss.outputs
         self.start = state.parameters.take(indices)
 
     def damp(self, diagonal: FloatArray) -> None:
@@ -83,14 +89,8 @@ class WorkingSet:
         """The error in a slope, over the root of its curvature."""
         return PRODUCT_ROUNDING * self.state.scale**0.5
 
-    def direction(self, moves: FloatArray, intercepts: FloatArray) -> FloatArray:
-        direction = np.zeros(self.state.parameters.shape)
-        direction.put(self.indices, moves)
-        direction[-1] = intercepts
-        return direction
-
     @cached_property
-    def _whole(self) -> IntArray:
+    def _full_columns(self) -> IntArray:
         """The places of the weights of columns that have all their classes here, a column a row."""
         outputs, order = self.state.loss.outputs, np.argsort(self.indices)
         _, counts = np.unique(self.columns, return_counts=True)
@@ -98,7 +98,7 @@ class WorkingSet:
 
     def shift_classes(self) -> float:
         """Move all of a column's classes alike, which only the penalty sees. Return the gain."""
-        if not self.state.loss.family.coupled or not len(whole := self._whole):
+        if not self.state.loss.family.coupled or not len(whole := self._full_columns):
             return 0.0
         c, penalty = self.coordinates, self.state.objective.penalty.take(self.columns[whole[:, 0]])
         weights = c.weights[whole]
