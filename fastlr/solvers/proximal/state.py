@@ -31,6 +31,8 @@ class State:
     levelling = 0.0
     # Whether a Hessian has lost a direction that matters to rounding.
     ill_conditioned = False
+    # Whether sweeps converge slowly enough for over-relaxation to help.
+    creeping = False
     # The work of all cheap steps since steps became short; and that which an exact step may take.
     swept = effort = 0.0
     # How many weights a batch of threaded steps may have, as a share of the most.

@@ -25,7 +25,8 @@ from fastlr.solvers.proximal.model import EXACT, DualStep
 from fastlr.solvers.proximal.state import State
 from fastlr.solvers.proximal.working_set import WorkingSet
 
-# Steps go this much further than their own minimum.
+# Steps go this much further than their own minimum, once a round gains this share of the last.
+CREEPING = 0.2
 RELAXATION, COUPLED_RELAXATION = 1.45, 1.25
 # The work of a dense entry, against a sparse one.
 DENSE_COST = 0.3
@@ -115,13 +116,14 @@ class SweptModel(IterativeModel):
     def descend(
         self, c: Coordinates, stop: Stop, earlier: tuple[int, float]
     ) -> tuple[float, int, bool]:
-        before, total, met, everyone = c.weights.copy(), 0.0, False, not earlier[0] or stop is EXACT
+        before, total, last, met = c.weights.copy(), 0.0, np.inf, False
+        everyone = not earlier[0] or stop is EXACT
+        take_round = self._round if self.rows.parts == 1 else self._checked_round
         for rounds in range(1, BURST + 1):
-            gain = (self._round if self.rows.parts == 1 else self._checked_round)(
-                c, everyone, self.relaxation if self.rounds or rounds > 1 else 1.0
-            )
-            total += gain
-            settled = self.visits.gaps.sum() <= stop.gap
+            relaxed = self.state.creeping and self.rounds + rounds > 1
+            gain = take_round(c, everyone, self.relaxation if relaxed else 1.0)
+            self.state.creeping |= gain > CREEPING * last
+            total, last, settled = total + gain, gain, self.visits.gaps.sum() <= stop.gap
             met = (earlier[0] + rounds) * gain < stop.forcing * (earlier[1] + total)
             if met := met or (settled and (everyone or stop is not EXACT)):
                 break
