@@ -79,7 +79,9 @@ class IterativeModel(Model):
             if self.rounds == first + 2 * BURST:
                 moving = self.working.columns[self.working.coordinates.weights != 0.0]
                 cost = block_cost(self.state.objective, np.unique(moving), len(moving), 1.0)
-                self.state.effort = max(self.state.effort, cost / 3.0 if cost < self.state.swept else 0.0)
+                self.state.effort = max(
+                    self.state.effort, cost / 3.0 if cost < self.state.swept else 0.0
+                )
             if self.effort < self.state.effort:
                 self._choose_head()
             exact = len(self.head) or (stop is EXACT and not self.balanced)

@@ -26,6 +26,13 @@ class Line:
     def __init__(self, model: Model) -> None:
         self.working = working = model.working
         self.moves, self.direction = model.moves.copy(), model.direction()
+        if working.state.ill_conditioned or not model.solved:
+            # The sum of the moves may have drifted from the weights, by going far and coming back.
+            self.moves, self.direction = (
+                working.coordinates.weights - working.start,
+                self.direction.copy(),
+            )
+            self.direction.put(working.indices, self.moves)
         self.changes, self.change = model.score_changes()
 
     def search(self) -> Step:
@@ -33,7 +40,13 @@ class Line:
         working, state, loss = self.working, self.working.state, self.working.state.loss
         if self.changes is not None and loss.local is not None:
             loss.local.set_line(self.direction, self.changes)
-        ends = working.size, working.columns, state.penalties, working.start, working.coordinates.weights
+        ends = (
+            working.size,
+            working.columns,
+            state.penalties,
+            working.start,
+            working.coordinates.weights,
+        )
         along, weights = loss.backend(coordinate.penalty_along), np.empty(working.size)
         predicted = along(*ends, 1.0, weights) + float(state.gradient[-1] @ self.direction[-1])
         predicted = min(predicted + float(state.gradient.take(working.indices) @ self.moves), 0.0)

@@ -87,7 +87,7 @@ class State:
 
     def note_step(self, length: float, change: float, decrease: float, before: float) -> None:
         """Adapt to a step of this length from the value `before`, as a trust region would."""
-        if length < 1.0 and self.radius < np.inf:
+        if length < 1.0 and change > 0.01:  # A shorter one can only have been cut by rounding.
             full = CAUTION / self.radius
             self.caution = max(4.0 * self.caution, min(1e3 * self.caution, full), 1e-4 * full)
             self.dropped *= 0.3 if length > 0.01 else 0.0

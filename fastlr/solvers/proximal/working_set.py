@@ -39,7 +39,9 @@ def _candidates(state: State, margin: float) -> tuple[IntArray, bool]:
 def choose(state: State) -> tuple[IntArray, bool]:
     """With coupled outputs, a column that has half its classes gets them all, so it can shift."""
     margin, outputs = MARGIN, state.loss.outputs
-    if state.loss.family.quadratic and costs.hessian(state.loss) < WHOLE * costs.gradient(state.loss):
+    if state.loss.family.quadratic and costs.hessian(state.loss) < WHOLE * costs.gradient(
+        state.loss
+    ):
         return np.arange(state.loss.features * outputs), True
     if not state.steps and not state.cold and state.objective.penalty.has_l1:
         # On a path the penalty has just fallen, and other slopes change by about as much as the
