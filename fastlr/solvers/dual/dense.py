@@ -6,13 +6,14 @@ those directions, and each is then damped by its own size. Under one L2 penalty,
 intercept, that is the same problem. The columns are formed a batch at a time.
 """
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr.backends.blas import sgemm_address
-from fastlr.data.dense import DenseMatrix, blas_cost
+from fastlr.data.dense import KERNEL_OUTPUTS, DenseMatrix, blas_cost
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.kernels.dual_batches import Batches
 from fastlr.kernels.dual_dense import Blocks, dense_pass
@@ -104,6 +105,24 @@ class DensePass(Pass):
                 total += block.T @ residuals[rows]
 
         return scores, X.accumulate(add, weights.shape, blas_cost(self.rows.outputs) / 2)
+
+    def slopes_and_curvatures(
+        self, X: DenseMatrix, residuals: FloatArray, curvatures: FloatArray
+    ) -> Sequence[FloatArray]:
+        """From float32 products if X is that, and if their range suffices."""
+
+        @np.errstate(all="ignore")
+        def add(first: int, last: int, total: FloatArray) -> None:
+            block = X.array[first:last]
+            total[0] += block.T @ residuals[first:last].astype(np.float32)
+            total[1] += np.square(block).T @ curvatures[first:last].astype(np.float32)
+
+        outputs = self.rows.outputs
+        if X.array.dtype == np.float32 and outputs > KERNEL_OUTPUTS:
+            sums = X.accumulate(add, (2, X.shape[1], outputs), blas_cost(outputs))
+            if np.isfinite(sums).all() and sums[1].max() > 1e-20:
+                return list(sums)
+        return super().slopes_and_curvatures(X, residuals, curvatures)
 
     def pack_gradient(self, gradient: FloatArray) -> FloatArray:
         slopes = gradient[:-1] - np.outer(self.means, gradient[-1])

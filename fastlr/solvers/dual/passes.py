@@ -1,6 +1,7 @@
 """A pass of the dual solver over rows in a given order, with the columns shared among threads."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,12 @@ class Pass(ABC):
         self, X: Any, parameters: FloatArray, residuals: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """The scores of a `row_range`, and X' residuals, from one pass in float64."""
+
+    def slopes_and_curvatures(
+        self, X: Any, residuals: FloatArray, curvatures: FloatArray
+    ) -> Sequence[FloatArray]:
+        """X' residuals, and (X^2)' curvatures, for a `row_range`. Some digits are enough."""
+        return X.transposed_times(residuals), X.moments(curvatures)[1]
 
     def pack_gradient(self, gradient: FloatArray) -> FloatArray:
         """A gradient for X's columns, as one for these."""

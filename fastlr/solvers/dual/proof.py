@@ -4,12 +4,14 @@ Both products with X come from one pass. Rows go in blocks, so that with many ou
 stay the only array of their size.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import copy
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
 
+from fastlr.data.dense import blas_cost
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.shards import Shard
 from fastlr.problem import certificate
@@ -28,13 +30,11 @@ SUM_ROUNDING = 1e-15
 
 
 class _Blocks(LocalLoss):
-    """The loss at the scores that `scores_of` gives a block. Its sums take a block at a time."""
+    """The loss at the duals, a block at a time. `known` is the sum that it will be asked for."""
 
-    def __init__(
-        self, state: State, loss: LocalLoss, scores_of: Callable[[slice, LocalLoss], FloatArray]
-    ) -> None:
+    def __init__(self, state: State, loss: LocalLoss) -> None:
         super().__init__(loss.design, loss.family)
-        self.state, self.scores_of = state, scores_of
+        self.state = state
         self.step = max(BLOCK_SCORES // self.outputs, self.features)
         self.only = list(self._made()) if self.rows <= self.step else None
         self.known: FloatArray = np.empty(0)
@@ -47,7 +47,7 @@ class _Blocks(LocalLoss):
                 X = self.state.passes.row_range(rows)
                 shard = Shard(X, shard.y[rows], shard.weights[rows], offsets)
             block = LocalLoss(altered(self.design, shards=shard), self.family)
-            block.terms = block.terms_at(self.scores_of(rows, block))
+            block.terms = block.terms_at(self.state.duals[rows])
             yield rows, block
 
     def __iter__(self) -> Iterator[tuple[slice, LocalLoss]]:
@@ -76,30 +76,51 @@ def prove(objective: Objective, state: State, goal: Goal) -> tuple[Iterate, floa
     """The true value and gap, and the factor by which the gap must still shrink."""
     loss, parameters = objective.loss.local, state.solution()
     assert loss is not None
-    blocks = _Blocks(state, loss, lambda rows, block: state.duals[rows])
+    blocks = _Blocks(state, loss)
     step, rounding = _balancing_step(objective, blocks, parameters)
-    value, excess, change, curvature = objective.penalty.value(parameters[:-1]), 0.0, 0.0, 0.0
-    products = None
+    total = excess = change = curvature = 0.0
+    # X' duals; and for the coordinate step, the gradient and the Hessian's diagonal.
+    sums: list[FloatArray] = []
     for _, block in blocks:
         own, (largest, bend, duals) = block.terms, block.duals(objective.free, step)
-        scores, product = state.passes.products(block.X, parameters, duals)
+        scores, products = state.passes.products(block.X, parameters, duals)
         if block.shard.offsets is not None:
             scores += block.shard.offsets
-        products = product if products is None else np.add(products, product, out=products)
-        terms = block.terms_at(scores)
-        excess += terms.value - own.value - np.vdot(duals, scores - own.scores)
-        value, change, curvature = value + terms.value, max(change, largest), curvature + bend
+        terms, parts = block.terms_at(scores), [products]
+        if goal.coordinate_step is not None:
+            rows = terms.residuals, loss.family.curvatures(terms.hessians, block.weights)
+            parts += map(with_intercept, state.passes.slopes_and_curvatures(block.X, *rows), rows)
+        sums = [*map(iadd, sums, parts)] or parts
+        excess += terms.value - own.value - np.vdot(duals, np.subtract(scores, own.scores, out=scores))
+        total, change, curvature = total + terms.value, max(change, largest), curvature + bend
+    value = total + objective.penalty.value(parameters[:-1])
     excess += (rounding + SUM_ROUNDING) * value
-    correction = Correction(change, curvature, products)
+    correction = Correction(change, curvature, sums[0])
     gap = certificate.duality_gap(objective, parameters, value, step, correction, excess)
     shortfall = gap / goal.gap
     if shortfall <= 1.0 and goal.coordinate_step is not None:
-        last = terms.scores if blocks.only else None
-        blocks = _Blocks(
-            state, loss, lambda _, block: block.scores(parameters) if last is None else last
-        )
-        shortfall = (_coordinate_step(objective, blocks, parameters) / goal.coordinate_step) ** 2
+        point, blocks.known = objective.point(parameters, total, sums[1]), sums[2]
+        largest = altered(objective, loss=blocks).largest_coordinate_step(point)
+        shortfall = (largest / goal.coordinate_step) ** 2
     return Iterate(parameters, value, gap, shortfall <= 1.0), shortfall
+
+
+def _intercepts_hessian(block: LocalLoss) -> FloatArray:
+    """`block.hessian` on no columns, which has quicker forms."""
+    hessians, weights = block.terms.hessians, block.weights[:, None]
+    if not block.family.coupled:
+        return np.einsum("ik->k", hessians)[:, None, None]
+
+    def add(first: int, last: int, total: FloatArray) -> None:
+        scaled = hessians[first:last] * np.sqrt(weights[first:last])
+        total -= scaled.T @ scaled
+
+    cost = blas_cost(block.outputs // 2) * block.outputs * block.rows / (block.entries + block.rows)
+    hessian = block.X.accumulate(add, (block.outputs,) * 2, cost)
+    # Each row sums to zero, which gives the diagonal with no cancellation.
+    np.fill_diagonal(hessian, 0.0)
+    np.fill_diagonal(hessian, -hessian.sum(axis=1))
+    return hessian[None]
 
 
 def _balancing_step(
@@ -110,20 +131,12 @@ def _balancing_step(
     gradient = np.zeros((len(free) + 1, blocks.outputs))
     if len(free) or objective.intercept:
         for rows, block in blocks:
-            residuals, hessian = block.terms.residuals, block.hessian(1.0, free)
-            gradient += with_intercept(block.columns(free).transposed_times(residuals), residuals)
+            residuals = block.terms.residuals
+            gradient[-1] += np.einsum("ik->k", residuals)
+            if len(free):
+                gradient[:-1] += block.columns(free).transposed_times(residuals)
+            hessian = block.hessian(1.0, free) if len(free) else _intercepts_hessian(block)
             blocks.known = hessian + blocks.known if rows.start else hessian
         gradient[:-1] += objective.column_l2[free, None] * parameters[free]
         gradient[-1] *= objective.intercept
     return certificate.free_step(altered(objective, loss=blocks), gradient)
-
-
-def _coordinate_step(objective: Objective, blocks: _Blocks, parameters: FloatArray) -> float:
-    value, gradient, blocks.known = 0.0, np.zeros(objective.shape), np.zeros(objective.shape)
-    for _, block in blocks:
-        part, slopes = block.settle(block.terms)
-        value += part
-        gradient += slopes
-        blocks.known += block.moments()[1]
-    point = objective.point(parameters, value, gradient)
-    return altered(objective, loss=blocks).largest_coordinate_step(point)
