@@ -147,7 +147,7 @@ def _score(
 ) -> None:
     length, size = outputs + 1, last - first
     products, intercepts = products_of(batches, part, outputs), at(table, length * X.width)
-    share = 1.0 if part == batches.parts - 1 else 0.0
+    owns_intercepts: bool = part == batches.parts - 1
     far: bool = X.width * length > NEAR_WEIGHTS * batches.parts
     for slot in range(size + 1):
         prefetch(X.starts, batches.order[min(last + slot, batches.last - 1)] * batches.parts + part)
@@ -160,10 +160,12 @@ def _score(
             for k in range(wanted, end):
                 prefetch(table, 2 * index(X.columns[k]))
             score, square = _single_products(X, start, stop, table)
-            line[0], line[1] = score + share * intercepts[0], square + share * intercepts[1]
+            if owns_intercepts:
+                score, square = score + intercepts[0], square + intercepts[1]
+            line[0], line[1] = score, square
         else:
             for c in range(length):
-                line[c] = share * intercepts[c]
+                line[c] = intercepts[c] if owns_intercepts else 0.0
             _add_products(X, start, stop, wanted, end, table, outputs, line)
 
 

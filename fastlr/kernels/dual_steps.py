@@ -4,9 +4,9 @@ A row's dual is kept as scores t, at which the family's mean is a. Given the row
 stiffness q, a step solves t = z - q (a(t) - a_old). Its change, weight * (a_old - a), is what
 the weights then move by along the row.
 
-A step reads a line of `products`: the row's score for each output and then x' diag(step sizes) x.
-Its ascent, the sum of change * (t_old - z), is about twice the rise of the dual objective. Steps on
-several outputs return that.
+Steps on several outputs read a line of products: the row's score for each output, and then
+x' diag(step sizes) x. They return their ascent, the sum of change * (t_old - z), which is about
+twice the rise of the dual objective.
 """
 
 from typing import NamedTuple

@@ -23,7 +23,8 @@ from fastlr.problem import certificate
 from fastlr.problem.objective import MOST_FREE, Objective
 from fastlr.solvers import costs
 from fastlr.solvers.dual.proof import altered, prove
-from fastlr.solvers.dual.state import State, family_code
+from fastlr.solvers.dual.starts import keep, starting_state
+from fastlr.solvers.dual.state import TINY, family_code
 from fastlr.solvers.goal import Goal, Iterate
 
 # The rows' gap is measured during an epoch. At its end it is taken to be smaller by this many times
@@ -41,7 +42,6 @@ PATIENCE = 20
 DIVERGED = 1e6
 # Up to so many columns at a time are outsized, if they have this share of all squares over l2.
 MOST_OUTSIZED, OUTSIZED = 16, 0.9
-TINY = 1e-300
 
 
 def suits(objective: Objective) -> bool:
@@ -57,8 +57,9 @@ def suits(objective: Objective) -> bool:
 
 
 def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
-    objective = _with_outsized_columns_free(objective)
-    state = State.starting(objective, start, goal.seed)
+    objective, loss = _with_outsized_columns_free(objective), objective.loss.local
+    assert loss is not None
+    state = starting_state(objective, loss, start, goal.seed)
     estimates: list[float] = []
     trigger, earlier, limit = goal.gap, np.inf, np.inf
     while not _stalled(estimates, goal.gap, goal.budget / costs.dual_epoch(objective.loss)):
@@ -82,7 +83,8 @@ def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator
             )
         else:
             iterate, shortfall = prove(objective, state, goal)
-            state.keep(iterate)
+            if iterate.converged:
+                keep(loss, state, iterate.parameters)
             yield iterate
             trigger = estimate / min(shortfall, LARGEST_SHORTFALL)
         # The lag shrinks quickly when asked, so it may run ahead of the rows until near the end.

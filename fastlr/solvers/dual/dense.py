@@ -42,8 +42,9 @@ class DensePass(Pass):
     X: DenseMatrix
 
     @np.errstate(all="ignore")  # Numbers beyond float32's range make the solver hand over.
-    def __init__(self, objective: Objective, rows: DualRows, rng: np.random.Generator) -> None:
-        loss = cast(LocalLoss, objective.loss)
+    def __init__(
+        self, objective: Objective, loss: LocalLoss, rows: DualRows, rng: np.random.Generator
+    ) -> None:
         X, outputs = cast(DenseMatrix, loss.X), rows.outputs
         sample = X.cells(_sampled(loss.weights, X.shape[1], rng))
         self.means = sample.mean(axis=0) * objective.intercept

@@ -91,7 +91,9 @@ def prove(objective: Objective, state: State, goal: Goal) -> tuple[Iterate, floa
             rows = terms.residuals, loss.family.curvatures(terms.hessians, block.weights)
             parts += map(with_intercept, state.passes.slopes_and_curvatures(block.X, *rows), rows)
         sums = [*map(iadd, sums, parts)] or parts
-        excess += terms.value - own.value - np.vdot(duals, np.subtract(scores, own.scores, out=scores))
+        excess += (
+            terms.value - own.value - np.vdot(duals, np.subtract(scores, own.scores, out=scores))
+        )
         total, change, curvature = total + terms.value, max(change, largest), curvature + bend
     value = total + objective.penalty.value(parameters[:-1])
     excess += (rounding + SUM_ROUNDING) * value

@@ -28,9 +28,12 @@ LEAST_ROWS = 8
 class SparsePass(Pass):
     X: SparseMatrix
 
-    def __init__(self, objective: Objective, rows: DualRows, rng: np.random.Generator) -> None:
-        X = cast(SparseMatrix, cast(LocalLoss, objective.loss).X)
-        self.squares = objective.loss.design.squares
+    @np.errstate(over="ignore", invalid="ignore")  # A row of no weight may hold anything.
+    def __init__(
+        self, objective: Objective, loss: LocalLoss, rows: DualRows, rng: np.random.Generator
+    ) -> None:
+        X = cast(SparseMatrix, loss.X)
+        self.squares = loss.design.squares
         cost, length = block_cost(rows.outputs), X.entries / X.shape[0]
         parts = min(X.threads_for(cost), int(length * cost / PART_WORK))
         parts = max(parts, 1) if X.shape[1] < 2**31 else 1
@@ -51,6 +54,7 @@ class SparsePass(Pass):
         cuts = np.array([0, *columns[np.arange(1, parts) * len(columns) // parts], X.shape[1]])
         self.split = X.csr if parts == 1 else _split(X, cuts)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def overlap(self, step_sizes: FloatArray) -> float:
         """That along the mean row, which is the largest if the entries have one sign."""
         return max(float(self.squared_means @ step_sizes[self.sampled]), 0.0)
