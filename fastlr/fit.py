@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastlr.backends.threads import serial_blas
-from fastlr.cluster.arrays import is_distributed
+from fastlr.cluster.arrays import computed, is_distributed
 from fastlr.cluster.shards import opened
 from fastlr.data.design import Design
 from fastlr.data.layouts import sparse_if_thin
@@ -123,7 +123,7 @@ def prepared(
         else:
             reference = options.fit_intercept and not penalty
             X, encoding = training_matrix(data.X, *running, reference, features=data.features)
-            shard = Shard.of(sparse_if_thin(X), *data[1:4])
+            shard = Shard.of(sparse_if_thin(X), computed(data.y), *data[2:4])
             yield Problem.of(shard, encoding, family, penalty, options.fit_intercept)
 
 

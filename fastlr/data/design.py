@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 from fastlr.data.layouts import row_major
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.shards import Shard, Shards
+from fastlr.data.sparse import distinct
 from fastlr.data.sums import triangle
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -82,7 +83,8 @@ class Design:
         design = cls(shards, intercept, width)
         tolerated = max(UNUSED * width, shards.entries / (4 * max(outputs, 1)))
         if width > shards.entries or width - np.count_nonzero(design.squares) > tolerated:
-            kept = np.unique(np.concatenate(shards.total(_used_columns)))
+            kept, *others = shards.total(_used_columns)
+            kept = distinct(np.concatenate([kept, *others])) if others else kept
             if 0 < len(kept) < width:
                 design = cls(shards.mapped(_narrowed, kept), intercept, width, kept)
         if not design.largest_squares < LARGEST_SQUARES:

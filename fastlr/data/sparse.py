@@ -193,7 +193,7 @@ class SparseMatrix(Matrix):
 
     def used_columns(self) -> IntArray:
         if self._is_vast:
-            return np.unique(self.columns).astype(np.int64)
+            return distinct(self.columns).astype(np.int64)
         return np.flatnonzero(self.counts(np.ones(self.shape[0])))
 
     @property
@@ -247,6 +247,12 @@ def indicator(codes: IntArray, width: int, like: Matrix) -> SparseMatrix:
     """The one-hot matrix of these codes, which runs as `like` does."""
     starts = np.arange(len(codes) + 1, dtype=np.int64)
     return SparseMatrix((len(codes), width), like.backend, like.threads, ONES, codes, starts)
+
+
+def distinct(numbers: NDArray[Any]) -> NDArray[Any]:
+    """`np.unique` by sorting, which is several times as quick as its hash table."""
+    ordered = np.sort(numbers)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
 def block_cost(outputs: int) -> float:
