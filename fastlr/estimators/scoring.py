@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+import sklearn.metrics
 from sklearn import config_context
 from sklearn.metrics import get_scorer
 
@@ -117,9 +118,7 @@ class Scorer:
                     "held-out rows would be scored without it; add that parameter"
                 )
             return float(self.scoring(estimator, X, y, **params))
-        model, takes = estimator._fitted(), self.scoring.get_metadata_routing().score.requests
-        # What the scorer was made with stands. Its repr is the one public list of that.
-        unset = {name for name in takes if f" {name}=" not in repr(self.scoring)}
+        model, unset = estimator._fitted(), _unset_parameters(self.scoring)
         if model.link == "logit" and "labels" in unset:
             if len(model.classes_) == 2 and "pos_label" in unset:
                 y = codes_among(np.asarray(y), model.classes_)
@@ -127,6 +126,19 @@ class Scorer:
             params = {"labels": model.classes_, **params}
         with config_context(enable_metadata_routing=True):
             return float(self.scoring(estimator, X, y, **params))
+
+
+def _unset_parameters(scorer: Any) -> set[str]:
+    """Those that its metric takes, and that it was not made with. Only its repr tells the second.
+
+    Older versions' routing does not list the first, so there the metric is found by its name.
+    """
+    text = repr(scorer)
+    name = text.removeprefix("make_scorer(").partition(",")[0]
+    takes = set(scorer.get_metadata_routing().score.requests)
+    if not takes - {"sample_weight"} and name in sklearn.metrics.__all__:
+        takes = set(inspect.signature(getattr(sklearn.metrics, name)).parameters)
+    return {each for each in takes if f" {each}=" not in text}
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,9 +101,10 @@ class Estimates:
         axes.set_xlabel(f"{self.quantity}, with {100 * (1 - alpha):g}% interval{some}")
         figure.suptitle(printable(self.title), size=10, parse_math=False)
         if len(figures) > 1:
-            names = [printable(name) for name in self.outputs]
-            for text in figure.legend(lines, names, loc="outside right center").get_texts():
-                text.set_parse_math(False)
+            # Names are set afterwards, as a legend leaves out those that begin with an underscore.
+            legend = figure.legend(lines, ["name"] * len(lines), loc="outside right center")
+            for text, name in zip(legend.get_texts(), self.outputs, strict=True):
+                text.set(text=printable(name), parse_math=False)
         return figure
 
     @property

@@ -73,11 +73,11 @@ def _draw_path(
         printable(names[at // outputs] + (f" ({kinds[at % outputs]})" if outputs > 1 else ""))
         for at in order[:NAMED]
     ]
-    legend = axes.legend(
-        lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    # Names are set afterwards, as a legend leaves out those that begin with an underscore.
+    style = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "fontsize": 8}
+    texts = axes.legend(lines, ["name"] * len(lines), **style).get_texts()
+    for text, label in zip(texts, labels, strict=True):
+        text.set(text=label, parse_math=False)
     axes.set_ylabel("coefficient" + ", mean over the folds" * (len(models[0]) > 1))
     top, shown = (
         axes.secondary_xaxis("top"),

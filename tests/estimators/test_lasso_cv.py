@@ -30,10 +30,12 @@ def sample(rows=60, columns=12):
 def test_the_grid_the_errors_and_the_choice_are_scikit_learns(name, form, settings):
     (X, y, weights), settings = sample(), {"alphas": 12, "cv": 3, "tol": 1e-12} | settings
     ours = globals()[name](**settings).fit(form(X), y, weights)
-    theirs = getattr(linear_model, name)(**settings).fit(X, y, weights)
-    if not settings.get("positive"):  # Before 1.8 its grid ignored the signs.
-        assert_allclose(ours.alphas_, theirs.alphas_)
-    theirs.set_params(alphas=ours.alphas_ if ours.alphas_.ndim == 1 else 12).fit(X, y, weights)
+    theirs = getattr(linear_model, name)()
+    if settings["alphas"] == 12 and theirs.alphas != 100:  # Older versions name the count so.
+        settings["n_alphas"] = settings.pop("alphas")
+    if settings.get("positive"):  # Older versions' grids ignore the signs.
+        settings["alphas"] = ours.alphas_
+    assert_allclose(ours.alphas_, theirs.set_params(**settings).fit(X, y, weights).alphas_)
     assert_allclose(ours.mse_path_, theirs.mse_path_, rtol=1e-6)
     assert ours.alpha_ == pytest.approx(theirs.alpha_)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
