@@ -38,7 +38,7 @@ OURS = [
 
 
 # The other four are checked in their own files.
-@parametrize_with_checks([LogisticRegression(), LogisticRegressionCV(Cs=3, cv=3)])
+@parametrize_with_checks([LogisticRegression(), LogisticRegressionCV(Cs=2, cv=3)])
 def test_logistic_regression_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 

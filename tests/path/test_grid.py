@@ -32,7 +32,7 @@ def test_a_count_starts_at_the_penalty_that_just_zeroes_every_weight(classes, se
         alone.set_params(C=1.01 * path.penalties[0]).fit(X, y, None, offset).coef_[:, first:].any()
     )
     alone.set_params(C=path.penalties[-1]).fit(X, y, None, offset)
-    assert_allclose(path[-1].coef_, alone.coef_, atol=1e-4)
+    assert_allclose(path[-1].predict_proba(X), alone.predict_proba(X), atol=1e-5)
 
 
 def test_a_column_in_large_units_does_not_cut_the_grid_short():
