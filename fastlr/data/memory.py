@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Arrays of rows x outputs that a solver may hold at once.
-SCORE_COPIES = 7
-
 
 @cache
 def memory_limit() -> int:
@@ -32,9 +29,9 @@ def require_model_fits(features: int, outputs: int, copies: int = 1) -> None:
         )
 
 
-def require_scores_fit(rows: Any, outputs: int) -> None:
+def require_scores_fit(rows: Any, outputs: int, copies: int = 2) -> None:
     """`rows` has a shape, or is None if they are in other processes."""
-    needed = 0 if rows is None else 8 * rows.shape[0] * outputs * SCORE_COPIES
+    needed = 0 if rows is None else 8 * rows.shape[0] * outputs * copies
     if needed > memory_limit():
         raise MemoryError(
             f"{rows.shape[0]:,} rows x {outputs:,} classes need {needed / 2**30:,.1f} GiB of "

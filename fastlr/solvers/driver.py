@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
+from fastlr.data.memory import require_scores_fit
 from fastlr.problem import certificate
 from fastlr.problem.inverse import centred
 from fastlr.problem.objective import Objective
@@ -34,6 +35,8 @@ SOLVERS: dict[str, Callable[[Objective, FloatArray, Goal], Iterator[Iterate]]] =
 }
 # Outer iterations when the user sets no limit. A fit that needs more has gone wrong.
 MOST_ITERATIONS = 1000
+# Arrays of rows x outputs that a solver with a line search holds at once.
+SCORE_COPIES = 7
 # The solvers that factor the whole Hessian; and the others' time at `tol=None`, over that at 1e-4.
 EXACT, PRECISE = ("cholesky", "direct"), 1.5
 
@@ -100,16 +103,18 @@ def minimise(
     max_iter: int | None = None,
     report: Report | None = None,
 ) -> Solution:
-    began, history = time.perf_counter(), []
+    began, history, loss = time.perf_counter(), [], objective.loss
     last, limit = Iterate(start, np.inf, np.inf), MOST_ITERATIONS if max_iter is None else max_iter
 
     def iterates() -> Iterator[tuple[str, Iterate]]:
         for name, budget in solvers:
+            if name not in ("dual", "direct"):
+                require_scores_fit(loss.design.shards.local, loss.outputs, SCORE_COPIES)
             first = start if last.parameters is start else last.parameters.copy()
             # Only the dual solver can end above where it began.
             if last.prove and not objective.at(first).value < objective.at(start).value:
                 first = start
-            if last.prove and objective.loss.family.coupled:  # Its rounding may shift all classes.
+            if last.prove and loss.family.coupled:  # Its rounding may shift all classes.
                 first = centred(first)
             own = goal if budget == np.inf else replace(goal, budget=budget)
             for iterate in SOLVERS[name](objective, first, own):
