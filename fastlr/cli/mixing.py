@@ -28,7 +28,7 @@ def mixed(batches: Iterable[Batch], warn: bool) -> Iterator[Batch]:
     held: list[Batch] = []
     generator, entries = np.random.default_rng(0), 0
     for batch in batches:
-        if not held and _roughness(batch.y) > GROUPED:
+        if not held and _roughness(batch.y) > GROUPED and _changes(batch.y) > FEW_STEPS:
             yield batch
             continue
         if entries > BUFFER:
@@ -47,6 +47,11 @@ def mixed(batches: Iterable[Batch], warn: bool) -> Iterator[Batch]:
         yield from _released(held, held[-1], generator)
 
 
+def _changes(y: Any) -> int:
+    """One odd row makes a batch of one class rough, but does not mix it."""
+    return int((y[1:] != y[:-1]).sum())
+
+
 def _released(held: list[Batch], widest: Batch, generator: np.random.Generator) -> Iterator[Batch]:
     tables = [it.X.array if isinstance(it.X, DenseMatrix) else it.X.to_scipy() for it in held]
     X, y = _joined(tables, widest.X.shape[1]), _joined([it.y for it in held])
@@ -54,7 +59,7 @@ def _released(held: list[Batch], widest: Batch, generator: np.random.Generator) 
     count, size = X.shape[0], sum(it.size for it in held)
     order = np.arange(count) if _roughness(y) > GROUPED else generator.permutation(count)
     for rows in np.array_split(order, min(count, 1 + X.nnz // PIECE)):
-        columns = (None if it is None else it[rows] for it in (weights, offsets))
+        columns: Any = (None if it is None else it[rows] for it in (weights, offsets))
         yield Batch(as_matrix(X[rows]).checked(), y[rows], *columns, size * len(rows) // count)
 
 
@@ -64,7 +69,7 @@ def _joined(parts: list[Any], width: int | None = None) -> Any:
 
     if parts[0] is None or parts[0].ndim == 1:
         return None if parts[0] is None else np.concatenate(parts)
-    tables = [scipy.sparse.csr_array(part) for part in parts]
+    tables: Any = [scipy.sparse.csr_array(part) for part in parts]
     for table in tables:
         table.resize(table.shape[0], width or tables[-1].shape[1])
     return scipy.sparse.vstack(tables, format="csr")

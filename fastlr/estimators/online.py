@@ -92,7 +92,7 @@ class OnlineModel(LinearModel):
     def __setattr__(self, name: str, value: Any) -> None:
         with self._own_lock():  # Steppers are made for the parameters and learner as they were.
             for stale in STEPPERS:
-                vars(self).pop(stale, None)
+                self.__dict__.pop(stale, None)
             super().__setattr__(name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -178,7 +178,7 @@ class OnlineModel(LinearModel):
         """
         with self._lock:
             learner, stepper = self._learner, self._stepper
-            if learner is not None:
+            if learner is not None and learner.descent.width:
                 learner.snapshot, stepper = None, stepper or self._new_stepper(learner)
                 if learner.encoding is None:
                     if stepper.learn(x, y, offset):
@@ -204,7 +204,7 @@ class OnlineModel(LinearModel):
         width = None if encoding is None else encoding.width
         row = as_vector(x, width := width if width or self.grow else self._width())
         arrays = row.values, row.indices, [0, len(row)]
-        X = scipy.sparse.csr_array(arrays, (1, width or max(1, row.size)))
+        X = scipy.sparse.csr_array(arrays, (1, width or row.size))
         encoded = as_matrix(X, self.backend).checked(), encoding
         offsets = None if offset is None else [offset]
         return self._learn_batch(None, self._target([y]), None, None, offsets, encoded)
@@ -255,7 +255,7 @@ class OnlineModel(LinearModel):
             x = encoded_row(x, learner.encoding)
         scorer = self._scorer
         if scorer is None:
-            scorer = vars(self)["_scorer"] = self._bound(learner, {})
+            scorer = self.__dict__["_scorer"] = self._bound(learner, {})
         return scorer.scores(x, as_probabilities)
 
     def _row_model(self, learner: Learner, x: Any) -> Model:
@@ -271,7 +271,7 @@ class OnlineModel(LinearModel):
         return self._learner.descent.width if self._learner else len(self._given.weights)
 
     def _row(self, x: Any, encoding: Encoding | None) -> tuple[Any, Encoding | None]:
-        if self.grow and (encoding is not None or not self.__sklearn_is_fitted__()):
+        if self.grow and (encoding is not None or self._is_blank() or not self._width()):
             return grown_row(x, encoding, self.features)
         return encoded_row(x, encoding), encoding
 
@@ -329,7 +329,7 @@ class OnlineModel(LinearModel):
 
     def _adopt(self, learner: Learner, history: list[dict[str, Any]]) -> Self:
         with self._lock:
-            vars(self).update(dict.fromkeys(STEPPERS), _learner=learner)
-            vars(self).update(history_=history, n_iter_=len(history))
-            vars(self).pop("_given", None)
+            self.__dict__.update(dict.fromkeys(STEPPERS), _learner=learner)
+            self.__dict__.update(history_=history, n_iter_=len(history))
+            self.__dict__.pop("_given", None)
         return self

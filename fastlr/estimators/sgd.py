@@ -174,7 +174,7 @@ class SGDClassifier(OnlineModel, LinearClassifier):
             probabilities = self._scores_of(learner, x, True)
             if len(learner.classes) == 1:
                 return np.ones(1)
-            vars(self)["_predictor"] = self._scorer if learner.encoding is None else None
+            self.__dict__["_predictor"] = self._scorer if learner.encoding is None else None
             return probabilities
 
     @available_if(lambda self: self._has_probabilities())

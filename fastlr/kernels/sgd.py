@@ -35,6 +35,8 @@ from fastlr.kernels.types import Csr, Indices, Ints, IntVector, Reals, Values, V
 CACHED_NUMBERS = 400_000
 # That is done for the row this far ahead, whose columns must have arrived by then.
 LINES_AHEAD = 2
+# A shorter dense row is quicker in the sparse loops.
+SIMD_WIDTH = 24
 # The most that one row adds to the sum of the falls, in classes' units: a spike must not fill it.
 LARGEST_FALL = 10.0
 
@@ -46,7 +48,7 @@ class Examples(NamedTuple):
     A weight is multiplied by `scale`. The pace starts at `pace`, and falls by `slowing` a row.
     """
 
-    count: int
+    length: int
     places: Ints
     targets: Reals
     weights: Reals
@@ -147,9 +149,9 @@ def run_sparse(X: Csr, examples: Examples, rule: Rule, state: State) -> tuple[in
     """
     places, starts, losses, falls = examples.places, X.starts, 0.0, 0.0
     uncached: bool = state.features * line_length(rule, state) > CACHED_NUMBERS
-    for i in range(examples.count):
+    for i in range(examples.length):
         later = later_stop = near = near_stop = index(0)
-        if i + 2 * ROWS_AHEAD < examples.count:
+        if i + 2 * ROWS_AHEAD < examples.length:
             prefetch(starts, places[i + 2 * ROWS_AHEAD])
             prefetch(examples.targets, places[i + 2 * ROWS_AHEAD])
             later = starts[places[i + ROWS_AHEAD]]
@@ -169,7 +171,7 @@ def run_sparse(X: Csr, examples: Examples, rule: Rule, state: State) -> tuple[in
             return i, losses, falls
         state.clock[STEPS] += 1.0
         losses, falls = losses + weight * loss, falls + weight * counted(rule, fall)
-    return examples.count, losses, falls
+    return examples.length, losses, falls
 
 
 @entry
@@ -180,8 +182,8 @@ def run_dense(
     values, columns, losses, falls = state.values, state.columns, 0.0, 0.0
     for j in range(width):
         columns[j] = j
-    for i in range(examples.count):
-        later = examples.places[min(i + ROWS_AHEAD, examples.count - 1)]
+    for i in range(examples.length):
+        later = examples.places[min(i + ROWS_AHEAD, examples.length - 1)]
         prefetch(examples.targets, later)
         load_values(X, later * width, later * width + min(width, PREFETCHED_ENTRIES) + 7)
         start, numbers, fall = examples.places[i] * width, begin(examples, i, rule, state), 0.0
@@ -196,12 +198,14 @@ def run_dense(
             if sample_due(rule, state) and not sample(values, columns, 0, width, rule, state):
                 return i, losses, falls
             centre_dense_row(state)
-            taken, loss, fall = step_in_room(in_room(width, numbers, True), rule, state)
+            taken, loss, fall = step_in_room(
+                in_room(width, numbers, width >= SIMD_WIDTH), rule, state
+            )
         if not taken:
             return i, losses, falls
         state.clock[STEPS] += 1.0
         losses, falls = losses + numbers[2] * loss, falls + numbers[2] * counted(rule, fall)
-    return examples.count, losses, falls
+    return examples.length, losses, falls
 
 
 def counted(rule: Rule, fall: float) -> float:

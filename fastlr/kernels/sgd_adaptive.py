@@ -100,6 +100,7 @@ def sparse_score(
     score = leverage = squares = 0.0
     for k in range(start, visit.stop):
         prefetch(values, k + ahead)
+        prefetch(columns, k + ahead)
         value, line = value_at(values, k), at(table, 2 * index(columns[k]))
         if line[1] > 0.0:
             step = value / (line[1] + ridge)
@@ -111,7 +112,7 @@ def sparse_score(
         squares += value * value
         score += step * shrunk(line[0], lasso)
     load_values(values, visit.stop + ahead, visit.later_stop + 7)
-    load_columns(columns, visit.later, visit.later_stop)
+    load_columns(columns, visit.stop + ahead, visit.later_stop)
     return score, leverage, squares
 
 

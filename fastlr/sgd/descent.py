@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from fastlr.backends import Backend
 from fastlr.data.dense import DenseMatrix
+from fastlr.data.inputs import as_matrix
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
 from fastlr.data.memory import require_model_fits
-from fastlr.data.sparse import SparseMatrix
 from fastlr.kernels import sgd, sgd_state
 from fastlr.kernels.sgd_adaptive import GIVEN
 from fastlr.kernels.sgd_centres import LARGEST_VALUE
@@ -240,8 +240,8 @@ class Descent:
         total = count if weights is None else weights[order].sum()
         mean_weight = mean_weight or (self.clock[TOTAL_WEIGHT] + total) / max(1, self.steps + count)
         run, losses, falls, left = self._kernel_for(X), 0.0, 0.0, count
-        arrays = [y if it is None else it for it in targets]
-        forms = y.ndim == 1, weights is not None, offsets is not None, 1 / (mean_weight or 1)
+        arrays: Any = [y if it is None else it for it in targets]
+        forms: Any = y.ndim == 1, weights is not None, offsets is not None, 1 / (mean_weight or 1)
         for rows in X.slices(order, 1 + self.outputs):
             slowing = (paces[0] - paces[1]) / count
             examples = sgd.Examples(
@@ -257,15 +257,19 @@ class Descent:
         share = float(mean_weight / total) if total else 0.0
         return Losses(share * losses, share * falls)
 
-    def _kernel_for(self, X: Matrix) -> Callable[..., tuple[int, float, float]]:
-        if isinstance(X, SparseMatrix):
-            self.reserve(int((X.starts[1:] - X.starts[:-1]).max(initial=0)))
-            return partial(X.backend(sgd.run_sparse), X.csr)
-        self.reserve(X.shape[1])
-        return partial(X.backend(sgd.run_dense), by_rows(X).array, X.shape[1])  # type: ignore[attr-defined]
+    def _kernel_for(self, X: Any) -> Callable[..., tuple[int, float, float]]:
+        if isinstance(X, DenseMatrix) and X.shape[1] < self.width:  # It may lack a centred column.
+            from scipy.sparse import csr_array
+
+            X = as_matrix(csr_array(by_rows(X).array), X.backend.name).checked()
+        if isinstance(X, DenseMatrix):
+            self.reserve(X.shape[1])
+            return partial(X.backend(sgd.run_dense), by_rows(X).array, X.shape[1])
+        self.reserve(int((X.starts[1:] - X.starts[:-1]).max(initial=0)))
+        return partial(X.backend(sgd.run_sparse), X.csr)
 
 
-def by_rows(X: Matrix) -> Matrix:
+def by_rows(X: Matrix) -> Any:
     """X itself, or a copy of a dense matrix whose order or type the kernels cannot read."""
     if not isinstance(X, DenseMatrix) or X.row_major:
         return X

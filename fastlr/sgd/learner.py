@@ -251,8 +251,9 @@ class Learner:
         if classes is None or self.classes is None or len(classes) == len(self.classes):
             return
         if not len(self.classes):
-            rule = self.settings.rule(multilabel=multilabel)
-            self.descent, self.multilabel = Descent(rule, self.descent.width, outputs), multilabel
+            self.multilabel = multilabel
+            if outputs > 1 or multilabel:
+                self.descent = Descent(self.rule, self.descent.width, outputs)
         else:
             old, places = self.descent.outputs, codes_among(self.classes, classes)
             mixing = np.zeros((old, outputs))

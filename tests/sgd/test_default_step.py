@@ -9,7 +9,9 @@ from sklearn import linear_model
 
 from fastlr import SGDClassifier, SGDRegressor
 
-SORTED_MISS = pytest.mark.xfail(reason="one pass misses the slope of the column that sorts the rows")
+SORTED_MISS = pytest.mark.xfail(
+    reason="one pass misses the slope of the column that sorts the rows"
+)
 
 
 def log_loss(scores, y):

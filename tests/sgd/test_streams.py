@@ -42,6 +42,15 @@ def test_named_rows_grow_alike_one_by_one_and_in_batches(features, tmp_path):
     assert "device=phone" in again.coef_names_
 
 
+def test_a_stream_may_start_with_an_empty_row_and_go_on_with_narrower_ones():
+    model = SGDRegressor(grow=True).learn_one({}, 1.0).learn_one({"colour": "red"}, 2.0)
+    assert model.coef_names_ == ["colour=red"]
+    X = RNG.normal(size=(40, 300)) + 9
+    narrow, padded = (SGDRegressor(grow=True, shuffle=False).partial_fit(X, X[:, 0]) for _ in "ab")
+    narrow.partial_fit(X[:, :1], X[:, 0])
+    assert_allclose(narrow.coef_, padded.partial_fit(X * (np.arange(300) < 1), X[:, 0]).coef_)
+
+
 def test_tokens_grow_from_the_first_text():
     model = SGDClassifier(grow=True, features=Text(use_idf=False))
     for text, label in [("free entry", "spam"), ("see you soon", "ham"), ("win cash", "spam")] * 9:
