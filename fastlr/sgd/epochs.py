@@ -26,7 +26,7 @@ from fastlr.sgd.learner import Learner
 # What tol="auto" stands for, in units of the loss.
 TOL = 1e-3
 # A regression that has this share of a constant's loss left to gain is as good as exact.
-EXACT = 1e-6
+EXACT = 1e-4
 # Squared error has diverged when an epoch's loss is this many times that of the model it started
 # from and of no model at all. Less would catch it sooner, but also a wild start that recovers.
 BLOW_UP = 1e6
@@ -64,7 +64,7 @@ def run_epochs(
     history: list[dict[str, Any]] = []
     passes: list[Losses] = []
     best, stalled, settled = math.inf, 0, False
-    fewest = min(math.ceil(FEWEST_STEPS / len(rows)), epochs.max_iter // 2) if judged else 0
+    fewest = min(math.ceil(FEWEST_STEPS / len(rows)), epochs.max_iter // 4) if judged else 0
     total = epochs.max_iter * len(rows) if tol is None else None
     with progress(bool(epochs.verbose), "SGD", total, "row") as advance:
 
@@ -85,26 +85,28 @@ def run_epochs(
             stalled = stalled + 1 if tol is not None and loss > best - tol else 0
             best, settled = min(best, loss), stalled >= epochs.n_iter_no_change
             if automatic:
-                settled = _has_settled(passes, descent.rule.regression, unit)
+                settled = _has_settled(passes, max(fewest // 2, 1), descent.rule.regression, unit)
         last = min(max(fewest, 1), epochs.max_iter - len(passes)) if automatic else 0
         for left in range(last, 0, -1):
             run_epoch((left / last, (left - 1) / last))
     return history, last > 0 if automatic else settled
 
 
-def _has_settled(passes: list[Losses], regression: bool, unit: float) -> bool:
+def _has_settled(passes: list[Losses], group: int, regression: bool, unit: float) -> bool:
     """F and L are the first epoch's, when no row was known.
 
     A regression's first epoch is wild, and its loss may fall by any factor, so it takes the
-    second's, in proportion to the loss since.
+    second's, in proportion to the loss since. Short epochs are judged in groups.
     """
-    if len(passes) < 2:
+    count, rest = divmod(len(passes), group)
+    if count < 2 or rest:
         return False
-    (loss, fall), latest = passes[1 if regression else 0], passes[-1].loss
+    means = np.reshape(passes, (count, group, 2)).mean(axis=1).tolist()
+    (loss, fall), latest = means[1 if regression else 0], means[-1][0]
     noise = fall * math.sqrt(fall / loss) if fall < loss else fall
     noise *= latest / loss if regression and loss else 1.0
-    change = abs(passes[-2].loss - latest) * (len(passes) - 1)
-    return change <= noise + TOL * latest + EXACT * unit
+    change = abs(means[-2][0] - latest) * (count - 1)
+    return bool(change <= noise + TOL * latest + EXACT * unit)
 
 
 def _split(

@@ -44,7 +44,7 @@ class Learner:
     --------
     >>> from fastlr.data.inputs import as_matrix
     >>> learner, X = Learner(Settings(), 2, np.array([]), seed=0), as_matrix(np.eye(2)).checked()
-    >>> losses = learner.descent.run(X, np.arange(2), learner.prepare(X, ["a", "b"]))
+    >>> losses = learner.descent.run(X, np.arange(20) % 2, learner.prepare(X, ["a", "b"]))
     >>> print(Learner.restore(learner.export()).model().predict_one({1: 1.0}))
     b
     """

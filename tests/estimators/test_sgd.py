@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_validate
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastlr import SGDClassifier, SGDRegressor
+from fastlr import LogisticRegression, SGDClassifier, SGDRegressor
 from fastlr.sgd.learner import Learner
 
 ONE_PASS = {"max_iter": 1, "tol": None, "shuffle": False}
@@ -129,7 +129,7 @@ def test_every_way_of_feeding_rows_gives_one_model(backend, classes, settings):
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_the_default_schedule_reaches_the_optimum_and_its_zeros(classes, l1_ratio):
     X, y = problem(classes, 200)
-    exact = linear_model.LogisticRegression(C=1 / 4, l1_ratio=l1_ratio, solver="saga", tol=1e-8)
+    exact = LogisticRegression(C=1 / 4, l1_ratio=l1_ratio, tol=1e-8)
     model = estimator(classes, penalty="elasticnet", alpha=0.02, l1_ratio=l1_ratio, tol=None)
     assert_allclose(model.fit(X, y).coef_, exact.fit(X, y).coef_, atol=0.02)
     assert np.mean((model.coef_ == 0) == (exact.coef_ == 0)) > 0.9
