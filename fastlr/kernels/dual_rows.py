@@ -10,7 +10,7 @@ from fastlr.kernels.dual_steps import (
     WEIGHT,
     DualRows,
 )
-from fastlr.kernels.intrinsics import at, dense_dot, fabs, log, sqrt
+from fastlr.kernels.intrinsics import at, fabs, log, sqrt
 from fastlr.kernels.losses import sigmoid, softmax, softplus
 from fastlr.kernels.types import Reals, Vector, entry
 
@@ -31,32 +31,39 @@ def totals(
     gaps = roots = curvatures = losses = 0.0
     for group in range((last - first + GROUP - 1) // GROUP):
         start = first + group * GROUP
-        size, duals = min(GROUP, last - start), at(rows.duals, start * rows.outputs)
-        if rows.family == BINOMIAL:
-            targets = at(rows.targets, start * rows.outputs)
-            for k in range(size * rows.outputs):
-                scratch[k] = softplus(duals[k]) - targets[k] * duals[k]
+        size = min(GROUP, last - start)
+        _losses(rows, start, size, scratch)
         for slot in range(size):
             record = at(rows.records, RECORD * (start + slot))
             gaps += record[GAP]
             roots += sqrt(record[GAP])
             curvatures += record[CURVATURE]
-            losses += record[WEIGHT] * _loss(rows, start + slot, at(scratch, slot * rows.outputs))
+            losses += record[WEIGHT] * scratch[slot]
     return gaps, roots, curvatures, losses
 
 
-def _loss(rows: DualRows, row: int, binomial_losses: Reals) -> float:
-    duals = at(rows.duals, row * rows.outputs)
-    if rows.family == GAUSSIAN:
-        return 0.5 * (duals[0] - rows.targets[row]) * (duals[0] - rows.targets[row])
+def _losses(rows: DualRows, first: int, size: int, losses: Vector) -> None:
+    outputs = rows.outputs
+    duals = at(rows.duals, first * outputs)
     if rows.has_labels:
-        return -duals[rows.labels[row]]
-    if rows.family != BINOMIAL:
-        return -dense_dot(rows.targets, row * rows.outputs, duals, rows.outputs)
-    total = binomial_losses[0]
-    for c in range(1, rows.outputs):
-        total += binomial_losses[c]
-    return total
+        for slot in range(size):
+            losses[slot] = -duals[slot * outputs + rows.labels[first + slot]]
+        return
+    targets = at(rows.targets, first * outputs)
+    if rows.family == BINOMIAL:
+        for k in range(size * outputs):
+            losses[k] = softplus(duals[k]) - targets[k] * duals[k]
+    elif rows.family == GAUSSIAN:
+        for k in range(size * outputs):
+            losses[k] = 0.5 * (duals[k] - targets[k]) * (duals[k] - targets[k])
+    else:
+        for k in range(size * outputs):
+            losses[k] = -targets[k] * duals[k]
+    for slot in range(size if outputs > 1 else 0):
+        total = 0.0
+        for c in range(outputs):
+            total += losses[slot * outputs + c]
+        losses[slot] = total
 
 
 @entry

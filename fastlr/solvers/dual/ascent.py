@@ -62,16 +62,13 @@ def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator
     state = starting_state(objective, loss, start, goal.seed)
     estimates: list[float] = []
     trigger, earlier, limit = goal.gap, np.inf, np.inf
-    while not _stalled(estimates, goal.gap, goal.budget / costs.dual_epoch(objective.loss)):
+    while not _stalled(estimates, goal.gap, goal.budget / costs.dual_epoch(loss)):
         value, rows_gap, lag = state.epoch()
-        if not value + rows_gap + lag < limit:
+        if not value + lag < limit:
             return
         scale = max(value, objective.floor, TINY)
-        limit, rows_gap, lag = (
-            min(limit, DIVERGED * (scale + lag)),
-            rows_gap / scale + TINY,
-            lag / scale,
-        )
+        limit = min(limit, DIVERGED * (scale + lag))
+        rows_gap, lag = rows_gap / scale + TINY, lag / scale
         estimate = rows_gap * min(max(RATIO_MARGIN * rows_gap / earlier, LEAST_SHARE), 1.0) + lag
         estimates.append(estimate)
         if estimate > trigger:

@@ -42,6 +42,10 @@ class SparsePass(Pass):
         overhead = 1.0 + BARRIER_WORK * (parts - 1) / row_work
         super().__init__(X, rows, parts, capacity, cost, overhead)
 
+        self.sequential, self.split = parts == 1 and rows.outputs == 1, X.csr
+        self.sampled, self.squared_means = np.empty(0, dtype=np.int64), np.empty(0)
+        if self.sequential:
+            return
         places = rng.integers(X.entries, size=min(SAMPLED_ENTRIES, X.entries))
         places = places[X.columns[places].argsort()]
         columns = X.columns[places]
@@ -52,7 +56,8 @@ class SparsePass(Pass):
         pairs = np.add.reduceat(shares, firsts) ** 2 - np.add.reduceat(shares**2, firsts)
         self.sampled, self.squared_means = columns[firsts], pairs
         cuts = np.array([0, *columns[np.arange(1, parts) * len(columns) // parts], X.shape[1]])
-        self.split = X.csr if parts == 1 else _split(X, cuts)
+        if parts > 1:
+            self.split = _split(X, cuts)
 
     @np.errstate(over="ignore", invalid="ignore")
     def overlap(self, step_sizes: FloatArray) -> float:
@@ -60,7 +65,7 @@ class SparsePass(Pass):
         return max(float(self.squared_means @ step_sizes[self.sampled]), 0.0)
 
     def run(self, order: IntArray, ends: IntArray, table: FloatArray) -> None:
-        if self.parts > 1 or self.rows.outputs > 1:
+        if not self.sequential:
             super().run(order, ends, table)
             return
         for rows in self.X.slices(order):
