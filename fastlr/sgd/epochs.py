@@ -25,7 +25,7 @@ from fastlr.sgd.learner import Learner
 
 # What tol="auto" stands for, in units of the loss.
 TOL = 1e-3
-# A regression that has this share of a constant's loss left to gain is as good as exact.
+# A regression also stops when an epoch gains only this share of the loss of a constant.
 EXACT = 1e-4
 # Squared error has diverged when an epoch's loss is this many times that of the model it started
 # from and of no model at all. Less would catch it sooner, but also a wild start that recovers.
@@ -105,8 +105,10 @@ def _has_settled(passes: list[Losses], group: int, regression: bool, unit: float
     (loss, fall), latest = means[1 if regression else 0], means[-1][0]
     noise = fall * math.sqrt(fall / loss) if fall < loss else fall
     noise *= latest / loss if regression and loss else 1.0
-    change = abs(means[-2][0] - latest) * (count - 1)
-    return bool(change <= noise + TOL * latest + EXACT * unit)
+    change = abs(means[-2][0] - latest)
+    return bool(
+        change * (count - 1) <= noise + TOL * latest or (regression and change <= EXACT * unit)
+    )
 
 
 def _split(
