@@ -96,7 +96,7 @@ def lasso_by_scikit_learn(X, y, grid):
 
 
 def last_objective(X, y, C, weights, intercept):
-    losses = np.logaddexp(0, (1 - 2 * y) * (X @ weights + intercept))
+    losses = np.logaddexp(0, (1.0 - 2.0 * y) * (X @ weights + intercept))
     return {"last_objective": f"{C * losses.sum() + np.abs(weights).sum():.7g}"}
 
 

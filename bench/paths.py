@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import fastlr
+
 
 def correlated(rows, columns):
     """Neighbouring columns correlate at 0.6, and one in twenty has an effect."""
@@ -50,3 +52,13 @@ def measure_peer(measure, label, work, peer, X, y, grid, folder, limit):
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def measure_lasso(measure, name, contestant, X, y, folder, limit):
+    grid = np.abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1, 1e-3, 100)
+    label = f"lasso path with 5 folds, {name}"
+    if contestant == "fastlr":
+        model = fastlr.LassoCV(alphas=grid, tol=1e-4)
+        measure.note(alpha=measure(label, contestant, model.fit, X, y, rounds=1, target=2).alpha_)
+    else:
+        measure_peer(measure, label, "lasso", contestant, X, 1.0 * y, grid, folder, limit)
