@@ -24,6 +24,8 @@ from fastlr.solvers.proximal.working_set import WorkingSet
 MOST_FACTORISATIONS = 50
 # The jitter matters once it is this share of the curvature along a Newton step.
 HELD_BACK = 1e-4
+# This share of each curvature is added to a sampled Hessian, which may be wrongly flat.
+SAMPLING_ERROR = 0.002
 
 
 def distinct_columns(indices: IntArray, outputs: int) -> tuple[IntArray, IntArray]:
@@ -167,6 +169,8 @@ class GramModel(Model):
             share >= 1,
         )
         working.damp(self.block.diagonal)
+        if not self.provable:
+            working.coordinates.ridges[:] += SAMPLING_ERROR * self.block.diagonal
         self.centring, self.gain = self.block.centre(working.coordinates, state.gradient[-1])
         self.cheap = 4 * factorisation_cost(working.size) < costs.gradient(state.loss)
         self.cheap |= state.loss.family.quadratic and working.whole
