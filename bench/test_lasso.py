@@ -19,10 +19,10 @@ NEAR = 1e-6
 PEERS = {"celer": "celer", "skglm": "skglm", "scikit-learn": "sklearn.linear_model"}
 # Data, and alpha's share: the tolerance of each peer, as found by `python -m bench.test_lasso`.
 WORK = {
-    ("imdb:tfidf", 0.05): (1e-2, 1e-2, 1e-2),
-    ("imdb:tfidf", 0.005): (1e-2, 1e-2, 1e-2),
-    ("dense", 0.05): (1e-2, 1e-2, 1e-2),
-    ("dense", 0.005): (1e-2, 1e-2, 1e-2),
+    ("imdb:tfidf", 0.05): (10**-1.5, 1e-5, 10**-2.5),
+    ("imdb:tfidf", 0.005): (1e-2, 10**-5.5, 1e-2),
+    ("dense", 0.05): (1e-2, 10**-1.5, 1e-3),
+    ("dense", 0.005): (10**-3.5, 10**-3.5, 1e-4),
 }
 
 
@@ -69,11 +69,11 @@ def test_fit(measure, name, share, contestant):
     work = f"Lasso, {name.replace(':', ' ')}, {share:g} of the largest alpha"
     if contestant == "fastlr":
         model = fastlr.Lasso(share * largest, tol=NEAR)
-        measure(work, contestant, model.fit, X, y, target=2, rounds=2)
+        measure(work, contestant, model.fit, X, y, target=2, rounds=1)
     else:
         tol = WORK[name, share][list(PEERS).index(contestant)]
         model = peer(contestant, share * largest, tol, columns, y)
-        measure(work, contestant, model.fit, columns, y, rounds=2)
+        measure(work, contestant, model.fit, columns, y, rounds=1)
     distance = objective(model, X, y) / optimum(name, share) - 1
     measure.note(above_optimum=f"{distance:.1e}", weights=int(np.count_nonzero(model.coef_)))
     assert distance <= NEAR

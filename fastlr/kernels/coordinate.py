@@ -102,7 +102,7 @@ def select(
     """List these columns' weights that are moving, or nearly want to.
 
     Nearly is within `margin` x l1 + `drift` x the column's norm. Returns how many are listed, how
-    many of those are moving, how many more want to, and the moving ones' mean rate over norm.
+    many of those are moving, how many more want to, and the moving ones' sum of rate over norm.
     """
     count = moving = violating = index(0)
     total = 0.0
@@ -124,7 +124,7 @@ def select(
                         priorities[count] = rate / (norms[column] + 1e-100)
                         violating += 1 if rate > 0.0 else 0
                     count += 1
-    return count, moving, violating, total / max(moving, 1)
+    return count, moving, violating, total
 
 
 @entry

@@ -13,11 +13,12 @@ from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.data.shards import Shard
 from fastlr.fit import DEFAULT_GAP, Fit, Options, Problem
 from fastlr.kernels import coordinate
-from fastlr.kernels.coordinate import Coordinates, Penalties, Stop
+from fastlr.kernels.coordinate import Penalties, Stop
 from fastlr.problem.objective import Objective
 from fastlr.problem.regularisation import Regularisation
 from fastlr.solvers import costs
 from fastlr.solvers.proximal.gram import Block
+from fastlr.solvers.proximal.records import Coordinates
 from fastlr.solvers.proximal.state import State
 
 # The most columns, so that a factorisation is short enough for Ctrl-C.

@@ -16,8 +16,9 @@ again, with the kinks moved to the present weights, and it is quick: only the vi
 import numpy as np
 
 from fastlr.kernels import coordinate
-from fastlr.kernels.coordinate import LONGEST_CHANGE, Coordinates
+from fastlr.kernels.coordinate import LONGEST_CHANGE
 from fastlr.solvers.proximal.model import EXACT, Model
+from fastlr.solvers.proximal.records import Coordinates
 
 # Changes are cut back to this many radii, which leaves room for the projection's.
 SHORTENED = 0.8
@@ -36,9 +37,10 @@ def lower_bound(model: Model, allowed: float) -> float:
     unbalanced = state.objective.intercept and not np.abs(products[-1]).max() <= rounding
     if unbalanced or not change <= LONGEST_CHANGE * state.radius:
         return 0.0
-    own = working.size, working.indices, working.columns, working.coordinates
-    every = loss.features, loss.outputs, state.penalties, state.parameters, products
-    gap = loss.backend(coordinate.duality_gap)(*own, *every, state.loss_value, rows)
+    own = working.size, working.indices, working.columns, working.coordinates, loss.features
+    gap = loss.backend(coordinate.duality_gap)(
+        *own, loss.outputs, state.penalties, state.parameters, products, state.loss_value, rows
+    )
     return max(0.0, state.value - gap)
 
 

@@ -70,7 +70,7 @@ def _likely(state: State, loss: LocalLoss, columns: IntArray) -> IntArray:
     residuals, slopes = loss.terms.residuals, np.abs(state.gradient[:-1])
     typical = np.sqrt(np.einsum("ik,ik->k", residuals, residuals) / loss.weight)
     slopes += state.objective.column_norms * (VARIATIONS * typical)
-    wanted = (slopes > NEAR * state.objective.penalty.l1).any(axis=1)
+    wanted = np.asarray((slopes > NEAR * state.objective.penalty.l1).any(axis=1))
     wanted[columns] = True
     chosen = np.flatnonzero(wanted)
     # Short columns are seldom wanted, so they stand apart, and leave no holes among the others.

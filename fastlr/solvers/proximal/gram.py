@@ -10,13 +10,15 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from fastlr.data.dense import BLAS_COST
 from fastlr.data.matrix import SLICE_WORK, FloatArray, IntArray
 from fastlr.kernels import coordinate_gram
-from fastlr.kernels.coordinate import JITTER, Coordinates, Stop
+from fastlr.kernels.coordinate import JITTER, Stop
 from fastlr.problem.inverse import centred
 from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
 from fastlr.solvers.proximal.model import EXACT, Model
+from fastlr.solvers.proximal.records import Coordinates
 from fastlr.solvers.proximal.root import square_root
 from fastlr.solvers.proximal.state import State
 from fastlr.solvers.proximal.working_set import WorkingSet
@@ -36,7 +38,7 @@ def distinct_columns(indices: IntArray, outputs: int) -> tuple[IntArray, IntArra
 
 
 def factorisation_cost(size: int) -> float:
-    return size * size * (2 + costs.BLAS_COST * size / 6)
+    return size * size * (2 + BLAS_COST * size / 6)
 
 
 class Block:
@@ -112,7 +114,7 @@ class Block:
             )
             total += gain
             if met or (whole and not changes):
-                return total, stop is EXACT or not met
+                return total, stop is EXACT or not met or not gain
             gain, whole = self._newton(c, self.face[:count], moves, total) if count else (0.0, True)
             total += gain
         return total, False
@@ -129,11 +131,11 @@ class Block:
         if not loss.family.coupled:
             return loss.hessian_among(flat, moves)
         columns, places = distinct_columns(flat, loss.outputs)
-        step, places = np.zeros((len(columns), loss.outputs)), (places, flat % loss.outputs)
-        step[places] = moves
+        step, own = np.zeros((len(columns), loss.outputs)), (places, flat % loss.outputs)
+        step[own] = moves
         every = (columns[:, None] * loss.outputs + np.arange(loss.outputs)).reshape(-1)
         product = loss.hessian_among(every, centred(step).reshape(-1))
-        return np.asarray(centred(product.reshape(step.shape))[places])
+        return np.asarray(centred(product.reshape(step.shape))[own])
 
     def _newton(
         self, c: Coordinates, face: IntArray, total: FloatArray, earlier: float
@@ -173,7 +175,7 @@ class GramModel(Model):
             working.coordinates.ridges[:] += SAMPLING_ERROR * self.block.diagonal
         self.centring, self.gain = self.block.centre(working.coordinates, state.gradient[-1])
         self.cheap = 4 * factorisation_cost(working.size) < costs.gradient(state.loss)
-        self.cheap |= state.loss.family.quadratic and working.whole
+        self.cheap |= state.ill_conditioned or (state.loss.family.quadratic and working.whole)
 
     @property
     def intercepts(self) -> FloatArray:

@@ -10,11 +10,12 @@ from abc import abstractmethod
 import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.kernels.coordinate import Coordinates, Stop
+from fastlr.kernels.coordinate import Stop
 from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
 from fastlr.solvers.proximal.gram import Block, factorisation_cost
 from fastlr.solvers.proximal.model import EXACT, Model
+from fastlr.solvers.proximal.records import Coordinates
 from fastlr.solvers.proximal.working_set import WorkingSet
 
 # Rounds between exact steps, and before the first block.
@@ -122,7 +123,7 @@ class IterativeModel(Model):
         head = self.head
         if self.block is None:
             self.block = Block(self.state, self.objective(), self.working.indices[head], 1.0)
-        own, moves = Coordinates(*(np.take(field, head) for field in c)), np.zeros(len(head))
+        own, moves = Coordinates(*np.array(c)[:, head].copy(order="C")), np.zeros(len(head))
         own.slopes[:], intercept_slopes = self.slopes(c, head)
         centring, gain = self.block.centre(own, intercept_slopes)
         gain += self.block.minimise(own, EXACT, moves)[0]

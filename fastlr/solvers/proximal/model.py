@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
-from fastlr.kernels.coordinate import Coordinates, Stop
+from fastlr.kernels.coordinate import Stop
+from fastlr.solvers.proximal.records import Coordinates
 from fastlr.solvers.proximal.working_set import WorkingSet
 
 # Go on until every weight is within its tolerance.
@@ -37,7 +38,7 @@ class Model(ABC):
     inexactness = 0.0
     # Whether the last `minimise` ended at the exact minimum.
     solved = False
-    _direction = np.empty(0)
+    _direction: FloatArray = np.empty(0)
 
     @property
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr.data.matrix import FloatArray
-from fastlr.kernels.coordinate import Coordinates, Penalties
+from fastlr.kernels.coordinate import Penalties
 from fastlr.kernels.coordinate_newton import proximal_step
 from fastlr.problem.local import LocalLoss
 from fastlr.problem.objective import Objective
@@ -13,6 +13,7 @@ from fastlr.solvers.exact_steps import MOST_PLAIN_STEPS, tabled
 from fastlr.solvers.goal import POLISHED_CHANGE, Goal, Iterate
 from fastlr.solvers.line_search import FAR, VALUE_ROUNDING
 from fastlr.solvers.proximal.model import EXACT
+from fastlr.solvers.proximal.records import Coordinates
 
 # A step this short that proves nothing needs the general code's care.
 DOUBTFUL_CHANGE = 1e-3

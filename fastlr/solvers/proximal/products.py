@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray
-from fastlr.kernels.coordinate import JITTER, Coordinates, Stop
+from fastlr.kernels.coordinate import JITTER, Stop
 from fastlr.problem.objective import Objective
 from fastlr.problem.penalty import Penalty
 from fastlr.solvers import costs
 from fastlr.solvers.proximal.iterative import BURST, IterativeModel
+from fastlr.solvers.proximal.records import Coordinates
 from fastlr.solvers.proximal.working_set import WorkingSet
 
 # Products that count as one round of coordinate descent.

@@ -14,7 +14,7 @@ from fastlr.backends.threads import run_team
 from fastlr.data.matrix import SLICE_WORK, FloatArray, IntArray
 from fastlr.kernels import coordinate_sweeps as kernels
 from fastlr.kernels import curvature
-from fastlr.kernels.coordinate import JITTER, Coordinates, Stop
+from fastlr.kernels.coordinate import JITTER, Stop
 from fastlr.kernels.coordinate_sweeps import BATCH, BATCH_ENTRIES, MARKS, MOST_VISITS, VISIT_COST
 from fastlr.problem.local import LocalLoss, with_intercept
 from fastlr.problem.objective import Objective
@@ -22,6 +22,7 @@ from fastlr.solvers import costs
 from fastlr.solvers.proximal.columns import SPREAD, held_columns
 from fastlr.solvers.proximal.iterative import BURST, IterativeModel
 from fastlr.solvers.proximal.model import EXACT, DualStep
+from fastlr.solvers.proximal.records import Coordinates, Intercepts, Rows, Visits
 from fastlr.solvers.proximal.state import State
 from fastlr.solvers.proximal.working_set import WorkingSet
 
@@ -53,7 +54,7 @@ class SweptModel(IterativeModel):
         totals = np.sum(self.rows.curvatures, axis=1)
         totals = np.maximum(totals, np.abs(state.gradient[-1]) * state.caution + 1e-300)
         inverses, moves = state.objective.intercept / totals, np.zeros((parts, loss.outputs + 16))
-        self._intercepts = kernels.Intercepts(state.gradient[-1], inverses, moves, moves.shape[1])
+        self._intercepts = Intercepts(state.gradient[-1], inverses, moves, moves.shape[1])
         self.visits = self._visits(numbers, classes, inverses)
         self.round_cost = 2.0 * self.entries + 4 * loss.rows * loss.outputs + costs.CALL
         # Coupled outputs take turns as often as the passes over the rows between turns allow.
@@ -62,10 +63,11 @@ class SweptModel(IterativeModel):
         self.relaxation = COUPLED_RELAXATION if loss.family.coupled else RELAXATION
         room = MOST_VISITS * (len(indices) + loss.outputs) + 2 + 2 * kernels.AHEAD
         marked, exchange = np.empty(MARKS, dtype=np.int64), np.empty(2 * (parts + 1) * BATCH)
-        self.plan = kernels.Round(*np.zeros((3, room), np.int64), marked, exchange, np.zeros(1))
+        order, bounds, outputs = np.zeros((3, room), np.int64)
+        self.plan = kernels.Round(order, bounds, outputs, marked, exchange, np.zeros(1))
         self._curvature: float | None = 0.0
 
-    def _rows(self) -> kernels.Rows:
+    def _rows(self) -> Rows:
         loss, held, coupled = self.loss, self.held, self.loss.family.coupled
         hessians = loss.terms.hessians.take(held.rows, 0)
         if coupled:
@@ -82,9 +84,9 @@ class SweptModel(IterativeModel):
             curvatures = np.maximum(1.0 - probabilities, 1e-14) * probabilities * masses
         np.maximum(curvatures, 1e-200, out=curvatures)
         layout, products = (held.parts, held.cuts, held.dense), np.zeros(curvatures.shape)
-        return kernels.Rows(*layout, curvatures, products, coupled, probabilities, masses, means)
+        return Rows(*layout, curvatures, products, coupled, probabilities, masses, means)
 
-    def _visits(self, numbers: IntArray, classes: IntArray, inverses: FloatArray) -> kernels.Visits:
+    def _visits(self, numbers: IntArray, classes: IntArray, inverses: FloatArray) -> Visits:
         csr, size = self.held.csr, len(numbers)
         lengths = self.held.lengths(numbers) * (DENSE_COST if self.held.dense else 1.0)
         sums, squares, gains, gaps = np.zeros((4, size))
@@ -105,7 +107,7 @@ class SweptModel(IterativeModel):
         marks = numbers
         if self.held.parts > 1 and not self.held.dense:
             marks = self.held.numbers[self.held.spans[numbers, 0, 0]].astype(np.int64)
-        return kernels.Visits(
+        return Visits(
             numbers, marks % MARKS, curvatures, sums, lengths + VISIT_COST, gains, gaps, credits
         )
 
@@ -181,12 +183,11 @@ class SweptModel(IterativeModel):
     def _rows_curvature(self) -> float:
         """d' D d, for the change d in the scores so far."""
         find, rows, moves = self.loss.backend(kernels.rows_curvature), self.rows, self.intercepts
-        shape = rows.products.shape
-        return sum(
-            self.loss.X.each_item_range(
-                lambda a, b: find(a, b, *shape, rows, moves), shape[1], 2 * rows.products.size
-            )
+        outputs, count = len(moves), len(self.held.rows)
+        parts = self.loss.X.each_item_range(
+            lambda a, b: find(a, b, outputs, count, rows, moves), count, 2 * outputs * count
         )
+        return sum(parts)
 
     def _changes(self) -> FloatArray:
         """In the scores, as (rows, outputs). Rows that are left out have none."""
@@ -231,7 +232,8 @@ class SweptModel(IterativeModel):
         hessians[self.held.rows] = (rows.probabilities if rows.coupled else rows.curvatures).T
         loss.terms = loss.terms._replace(hessians=hessians)
         if rows.coupled:
-            loss.weights = np.bincount(self.held.rows, rows.masses, loss.rows)
+            loss.weights = np.zeros(loss.rows)
+            loss.weights[self.held.rows] = rows.masses
         return loss
 
     def objective(self) -> Objective:

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.kernels import coordinate
-from fastlr.kernels.coordinate import PRODUCT_ROUNDING, Coordinates
+from fastlr.kernels.coordinate import PRODUCT_ROUNDING
 from fastlr.solvers import costs
+from fastlr.solvers.proximal.records import Coordinates
 from fastlr.solvers.proximal.state import State
 
 # A working set has room for twice as many newcomers as it has moving weights, or for this many.
@@ -20,19 +21,29 @@ WHOLE = 5.0
 
 def _candidates(state: State, margin: float) -> tuple[IntArray, bool]:
     """Sorted flat indices of weights, and whether all that want to move are among them."""
-    loss, size = state.loss, state.loss.features * state.loss.outputs
-    select, norms = loss.backend(coordinate.select), state.objective.column_norms
-    chosen, priorities = np.empty(size, dtype=np.int64), np.empty(size)
-    point = loss.outputs, state.parameters, state.gradient, norms, state.penalties, margin
-    count, moving, violating, drift = select(
-        0, loss.features, *point, state.drift, chosen, priorities
-    )
+    loss, select = state.loss, state.loss.backend(coordinate.select)
+    point = state.parameters, state.gradient, state.objective.column_norms, state.penalties
+
+    def scan(first: int, last: int) -> tuple[IntArray, FloatArray, int, int, float]:
+        size = (last - first) * loss.outputs
+        chosen, priorities = np.empty(size, dtype=np.int64), np.empty(size)
+        count, moving, violating, rates = select(
+            first, last, loss.outputs, *point, margin, state.drift, chosen, priorities
+        )
+        return chosen[:count], priorities[:count], moving, violating, rates
+
+    if loss.local is None:
+        parts = [scan(0, loss.features)]
+    else:
+        parts = loss.local.X.each_item_range(scan, loss.features, state.gradient.size)
+    indices, urgencies, *counts = zip(*parts, strict=True)
+    chosen, (moving, violating, rates) = np.concatenate(indices), map(sum, counts)
     # A step changes other slopes by less than it corrects the moving weights', and steps shrink.
-    state.drift = 0.0 if state.far else drift
+    state.drift = 0.0 if state.far else rates / max(moving, 1)
     room = max(min(NEWCOMERS, 20 + loss.rows * loss.outputs // 8), 2 * moving)
-    if count <= moving + room:
-        return chosen[:count].copy(), True
-    best = np.argpartition(priorities[:count], -moving - room)[-moving - room :]
+    if len(chosen) <= moving + room:
+        return chosen, True
+    best = np.argpartition(np.concatenate(urgencies), -moving - room)[-moving - room :]
     return np.sort(chosen[best]), violating <= room
 
 
