@@ -12,6 +12,7 @@ from fastlr.solvers.proximal.working_set import WorkingSet
 
 # Sweeps read each entry about so many times in an iteration, and make so many passes over the rows.
 SWEEPS, ROW_PASSES = 12, 20
+COPY_PASSES = 4
 # The most weights whose Hessian is sent from a cluster in each round: 8 MB.
 SENT_SIDE = 1000
 
@@ -31,6 +32,9 @@ def model_of(state: State, indices: IntArray) -> Model:
     entries = float(loss.column_counts[indices // loss.outputs].sum()) * loss.rows / loss.weight
     sweep = entries * (DENSE_COST if loss.dense else 1.0) + 30 * len(indices) + costs.CALL
     budget = max(SWEEPS * sweep + ROW_PASSES * loss.rows * loss.outputs, state.effort, state.swept)
+    # The matrix needs a copy of its columns each time, where a path's sweeps keep theirs.
+    if not (state.cold or loss.dense or 2 * len(columns) > loss.features):
+        budget -= COPY_PASSES * loss.entries
     if block_cost(state.objective, columns, len(indices), share) < budget:
         return GramModel(WorkingSet(state, indices), share)
     return SweptModel(state, loss.local, indices)
