@@ -58,7 +58,10 @@ def python(tmp_path_factory):
         command = [sys.executable, *map(str, arguments)]
         subprocess.run(command, check=True, capture_output=True, env=os.environ | cache)
 
-    run("-c", "import sklearn.linear_model, sklearn.datasets, fastlr.cli.train")
+    tiny = tmp_path_factory.mktemp("tiny") / "train.svm"
+    tiny.write_text("1 1:1\n-1 2:1\n")
+    run("-m", "fastlr", "train", tiny, "-o", tiny.with_name("model"))
+    run("-c", "import sklearn.linear_model")
     return run
 
 
