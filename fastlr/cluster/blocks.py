@@ -103,7 +103,7 @@ class Blocks:
     def _round(self, tasks: list[Any]) -> list[Any]:
         """The tasks' results. The same graph makes and keeps the parts, if they have changed."""
         new = self._parts if self._changed and self._kept else []
-        start = persist if self._client is None else _submit
+        start: Any = persist if self._client is None else _submit
         started = start(*new, *tasks, optimize_graph=False)
         if new:
             self._parts, self._changed = list(started[: len(new)]), False

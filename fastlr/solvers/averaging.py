@@ -31,8 +31,9 @@ def averaged_fits(objective: Objective) -> FloatArray:
     if tall and penalty.smooth and not loss.family.quadratic:
         settings = loss.family, penalty.l2 / loss.weight, objective.intercept
         weight, summed, null = loss.design.shards.total(_weighted_fit, *settings)
-        if weight and objective.at(summed / weight).value / loss.weight < null / weight:
-            return np.asarray(summed / weight)
+        mean = np.asarray(summed) / (weight or 1.0)
+        if weight and objective.at(mean).value / loss.weight < null / weight:
+            return mean
     return objective.origin()
 
 

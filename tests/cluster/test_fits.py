@@ -425,7 +425,7 @@ def test_blocks_stay_on_their_workers_and_concurrent_fits_leave_dasks_settings(c
 
 
 def test_data_larger_than_the_workers_memory_is_spilled():
-    X = da.random.default_rng(0).random((40_000, 20), chunks=(1000, 20))
+    X = da.random.default_rng(0).random((12_000, 20), chunks=(1000, 20))
     # Only the blocks count against the limit, and not the interpreter.
     unwatched = {f"distributed.worker.memory.{it}": False for it in ("spill", "pause", "terminate")}
     with (
@@ -436,9 +436,13 @@ def test_data_larger_than_the_workers_memory_is_spilled():
         client.as_current(),
     ):
         model = LinearRegression().fit(X, 3 * X[:, 0] + 1)
+        y = X[:, 0] + X[:, 1] > 1 + da.sin(1e4 * X[:, 2])
+        classifier = LogisticRegression().fit(X, y)
         metrics = client.cluster.workers[0].data.cumulative_metrics
         assert metrics["disk-read", "bytes"] > X.nbytes / 2
     assert_allclose(parameters(model), [3] + [0] * 19 + [1], atol=1e-9)
+    expected = LogisticRegression().fit(X.compute(), y.compute())
+    assert_allclose(parameters(classifier), parameters(expected), atol=1e-2)
 
 
 @pytest.mark.parametrize(("name", "C"), [("sms_spam:tfidf", 10), ("a9a", 1)])
