@@ -287,7 +287,7 @@ def test_a_large_working_set_sends_no_matrix(l1_ratio, intercept, classes, monke
     X, y = datasets.synthetic(1500, 3000, 20, classes)
     settings = {"C": 2.0, "l1_ratio": l1_ratio, "fit_intercept": intercept}
     best = objective(LogisticRegression(tol=1e-10, **settings).fit(X, y), X, y)
-    monkeypatch.setattr("fastlr.solvers.proximal.newton.SENT_SIDE", 100)
+    monkeypatch.setattr("fastlr.solvers.proximal.choice.SENT_SIDE", 100)
     record = rounds(monkeypatch)
     model = LogisticRegression(tol=1e-6, **settings).fit(da.from_array(X, (750, -1)), y)
     assert objective(model, X, y) == pytest.approx(best, rel=1e-6)
