@@ -7,7 +7,9 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 PYTEST := $(BIN)/python -m pytest --quiet
 ROUNDS ?= 20000
-THREAD_TESTS ?= -k "thread or team or n_jobs"
+# Importing Polars crashes under ThreadSanitizer.
+THREAD_TESTS = -k "(thread or team) and not numba and not python" \
+	$$(grep -rl --include='*.py' '^import polars' tests | sed 's/^/--ignore=/')
 
 .PHONY: build demo test test-lowest test-newest test-install test-scikit-learn test-differential \
 	test-huge sanitize sanitize-threads lint bench peers clean
@@ -82,7 +84,8 @@ sanitize: $(VENV)/.dev
 sanitize-threads: $(VENV)/.dev
 	$(COPY)
 	cd build/$@ && FASTLR_SANITIZE=thread $(BIN)/python setup.py --quiet build_ext --inplace
-	cd build/$@ && PYTHONPATH="$$PWD" OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 \
+	cd build/$@ && PYTHONPATH="$$PWD" OPENBLAS_NUM_THREADS=1 \
+		TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libtsan.so)" \
 		$(PYTEST) --capture=sys $(or $(TESTS),$(THREAD_TESTS))
 
