@@ -33,6 +33,8 @@ BLOW_UP = 1e6
 # Adaptive steps go on for at least this many, and shorten over as many again: an epoch of a few
 # rows changes too little. More ends nearer the optimum on tiny data, and takes longer.
 FEWEST_STEPS = 1500
+# Many classes leave more noise, so their steps shorten over log2(classes) epochs, up to this many.
+MOST_COOLING = 3
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ def run_epochs(
             best, settled = min(best, loss), stalled >= epochs.n_iter_no_change
             if automatic:
                 settled = _has_settled(passes, max(fewest // 2, 1), descent.rule.regression, unit)
-        last = min(max(fewest, 1), epochs.max_iter - len(passes)) if automatic else 0
+        cooling = max(fewest, min(int(math.log2(descent.outputs)), MOST_COOLING), 1)
+        last = min(cooling, epochs.max_iter - len(passes)) if automatic else 0
         for left in range(last, 0, -1):
             run_epoch((left / last, (left - 1) / last))
     return history, last > 0 if automatic else settled
