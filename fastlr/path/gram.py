@@ -4,7 +4,7 @@ With the intercept at its best, the loss is L(w) = L(0) + g'w + w'Hw / 2 exactly
 times t are a dual point, whose gap is (1 - t)^2 L(w) plus the penalty's own.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class GramPath(Block):
         self.gram, self.lengths = grams.of(problem.design.shards.local)
         state = State(objective, self.origin)
         super().__init__(state, objective, np.arange(width), 1.0)
-        self.coordinates: Any = Coordinates(*np.zeros((len(Coordinates._fields), width)))
+        self.coordinates = cast(Any, Coordinates(*np.zeros((len(Coordinates._fields), width))))
         self.coordinates.slopes[:] = state.gradient[:-1, 0]
         self.centring, gain = self.centre(self.coordinates, state.gradient[-1])
         self.first_slopes, self.first_loss = self.coordinates.slopes.copy(), state.loss_value - gain
