@@ -87,7 +87,11 @@ def _share(batches: Batches, part: int, start: int, stop: int) -> tuple[int, int
 def prefetch_duals(rows: DualRows, batches: Batches, part: int, start: int, stop: int) -> None:
     first, last = _share(batches, part, start, stop)
     for position in range(first, last):
-        prefetch_dual(rows, batches.order[position])
+        row = batches.order[position]
+        prefetch_dual(rows, row)
+        if rows.family == BINOMIAL and rows.outputs > 1:  # Softmax steps load a row ahead.
+            for c in range(7, rows.outputs + 7, 8):
+                prefetch(rows.duals, rows.outputs * row + c)
 
 
 def take_steps(rows: DualRows, batches: Batches, phase: int, part: int) -> None:

@@ -118,6 +118,17 @@ def test_the_interpreter_finds_no_access_out_of_bounds(kind, form, monkeypatch):
     assert_optimal(model, kind, X, targets)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("factor", [0.0, 1.0])
+def test_a_column_that_outweighs_the_rest_costs_few_epochs(factor):
+    X, y, _ = problem("softmax", columns=400)
+    factors, plain = np.append(factor, np.ones(399)), estimator("softmax").fit(sp.csr_array(X), y)
+    X[:, 0] = np.random.default_rng(1).normal(0, 3000, ROWS)
+    model = estimator("softmax", penalty_factor=factors).fit(sp.csr_array(X), y)
+    assert model.solver_ == "dual"
+    assert len(model.history_) <= 2 * len(plain.history_)
+
+
 def unsorted(X):
     X = sp.csr_array(X[:, ::-1])
     return sp.csr_array((X.data, X.shape[1] - 1 - X.indices, X.indptr), X.shape)

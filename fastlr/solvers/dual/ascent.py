@@ -90,6 +90,7 @@ def dual_ascent(objective: Objective, start: FloatArray, goal: Goal) -> Iterator
         state.recentre(min(factor, FASTEST_GROWTH))
 
 
+@np.errstate(over="ignore")  # Where there is no penalty, and the column is free already.
 def _with_outsized_columns_free(objective: Objective) -> Objective:
     """A few columns that outweigh all others, as a year does beside words, join the free block.
 

@@ -21,7 +21,7 @@ SAMPLED_ENTRIES = 2048
 PART_WORK, ROW_WORK = 10, 10
 # For a part: the most in a batch, whose weights should stay in the cache, and its two barriers.
 BATCH_WORK, BARRIER_WORK = 2500, 1000
-# A batch may always have this many rows for each part.
+# A batch may always have this many rows for each part, or twice as many with several outputs.
 LEAST_ROWS = 8
 
 
@@ -38,7 +38,7 @@ class SparsePass(Pass):
         parts = min(X.threads_for(cost), int(length * cost / PART_WORK))
         parts = max(parts, 1) if X.shape[1] < 2**31 else 1
         row_work = cost * (length + ROW_WORK)
-        capacity = parts * max(LEAST_ROWS, int(BATCH_WORK / row_work))
+        capacity = parts * max(LEAST_ROWS * min(rows.outputs, 2), int(BATCH_WORK / row_work))
         overhead = 1.0 + BARRIER_WORK * (parts - 1) / row_work
         super().__init__(X, rows, parts, capacity, cost, overhead)
 
