@@ -50,6 +50,7 @@ def test_sparse_vector(measure, call, contestant):
         measure(work, contestant, peer, w)
     else:
         function = getattr(fastlr.get_backend(contestant), call)
+        function(*arguments(SparseVector(INDICES, VALUES), w))
         target = {"cython": 1 if call == "sgd_step" else 4, "numba": 1}.get(contestant)
         measure(
             work, contestant, function, *arguments(SparseVector(INDICES, VALUES), w), target=target
@@ -98,7 +99,7 @@ def scipy_loss(X, y, w):
 @pytest.mark.parametrize(("call", "peer"), [("loss", scipy_loss), ("gradient", scipy_gradient)])
 def test_few_rows(measure, call, peer, name, contestant):
     X, y = (part[:100] for part in load(name))
-    work, arguments = f"{call}, 100 rows of {name}", (X, 1.0 * y, RNG.normal(size=X.shape[1]))
+    work, arguments = f"{call}, 100 rows of {name}", (X, 1.0 * (y > 0), RNG.normal(size=X.shape[1]))
     if contestant == "SciPy":
         measure(work, contestant, peer, *arguments)
     else:
@@ -136,7 +137,7 @@ def as_dicts(name):
 def test_matrix(measure, name, call, contestant):
     X, y = load(name)
     arrange, peer, target = MATRIX_CALLS[call]
-    work, y, w = f"{call}, {name}", y.astype(float), RNG.normal(size=X.shape[1]) / 100
+    work, y, w = f"{call}, {name}", 1.0 * (y > 0), RNG.normal(size=X.shape[1]) / 100
     if contestant == "SciPy":
         measure(work, contestant, peer, *arrange(X, y, w))
     elif contestant == "reference":
