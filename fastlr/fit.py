@@ -121,7 +121,8 @@ def prepared(
             with opened(*data[:4], *running) as shards:
                 yield Problem.of(shards, None, family, penalty, options.fit_intercept)
         else:
-            reference = options.fit_intercept and not penalty
+            bounded = penalty.positive or penalty.bounds is not None
+            reference = options.fit_intercept and not (penalty or bounded)
             X, encoding = training_matrix(data.X, *running, reference, features=data.features)
             shard = Shard.of(sparse_if_thin(X), computed(data.y), *data[2:4])
             yield Problem.of(shard, encoding, family, penalty, options.fit_intercept)
@@ -152,6 +153,8 @@ class Problem:
         require_model_fits(shards.shape[1], family.outputs)
         design = Design.of(shards, intercept, family.outputs)
         require_model_fits(design.shards.shape[1], family.outputs, WORKSPACE)
+        if regularisation.standardize or not regularisation:
+            design.require_squares()
         unit = regularisation.unit_penalty(design, encoding)
         problem = cls(design, family, unit, encoding, source)
         objective = problem.objective(regularisation)
@@ -244,10 +247,10 @@ class Problem:
         )
 
     def _model(self, whole: FloatArray, regularisation: Regularisation, options: Options) -> Model:
-        if self.design.kept is not None and self.unit.bounded:
+        whole = self.family.expanded(whole)
+        if regularisation.bounds is not None:  # Columns and classes that were left out are at 0.
             bounds = regularisation.bounds_of(self.design.width, self.encoding)
             whole[:-1] = np.clip(whole[:-1].T, *bounds).T
-        whole = self.family.expanded(whole)
         return Model(
             np.ascontiguousarray(whole[:-1]),
             np.array(whole[-1], ndmin=1),

@@ -24,7 +24,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 NO_COLUMNS = np.empty(0, dtype=np.int64)
 # The relative rounding of a column as it is given.
 STORED_NOISE = 4 * EPSILON
-LARGEST_SQUARES = 1e280
+SMALLEST_SQUARES, LARGEST_SQUARES = 1e-290, 1e280
 # Unused columns are dropped, at the cost of copying the indices, when they are more than this share
 # of the columns, and their weights are not few beside the entries.
 UNUSED = 0.4
@@ -94,6 +94,15 @@ class Design:
                 "rescale it"
             )
         return design
+
+    def require_squares(self) -> None:
+        """Refuse a column whose squares underflow. With no penalty, it would pass for zero."""
+        faint = self.squares < SMALLEST_SQUARES
+        if faint.any() and (sums := self.shards.total(_faint_products, faint) * faint).any():
+            raise ValueError(
+                f"column {self.numbers[np.argmax(sums != 0.0)]} of X is too small: its weighted sum "
+                "of squares underflows; rescale it"
+            )
 
     @property
     def numbers(self) -> IntArray:
@@ -268,6 +277,15 @@ def _row_major(shard: Shard) -> Shard:
 def _sample(shard: Shard, columns: IntArray) -> list[FloatArray]:
     rows = np.flatnonzero(shard.weights)
     return [shard.X.cells(rows[:: 1 + len(rows) // SAMPLED_ROWS], columns)]
+
+
+def _faint_products(shard: Shard, faint: NDArray[np.bool_]) -> FloatArray:
+    signs = np.sign(shard.X.times(faint * (2.0 + np.cos(np.arange(len(faint))))))
+    return (
+        np.abs(shard.X.transposed_times(signs * (shard.weights > 0.0)))
+        if signs.any()
+        else 0.0 * faint
+    )
 
 
 def _moments(shard: Shard) -> tuple[FloatArray, FloatArray]:

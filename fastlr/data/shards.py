@@ -56,6 +56,7 @@ class Shard:
     ) -> Self:
         """From the user's arguments. `allow_zero` is for one part of a larger data set."""
         weights = as_sample_weight(sample_weight, X.shape[0], allow_zero)
+        offset = np.full(X.shape[0], offset) if np.isscalar(offset) else offset
         offsets = None if offset is None else as_reals(offset, "offset", X.shape[0])
         return cls(X, y, weights, offsets)
 

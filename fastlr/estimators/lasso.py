@@ -110,6 +110,8 @@ class Lasso(ElasticNet):
     array([1.5, 0. ])
     """
 
+    l1_ratio = 1.0
+
     def __init__(
         self,
         alpha: float = 1.0,

@@ -34,6 +34,7 @@ class ExactClassifier(ExactModel, LinearClassifier):
     penalty: str | None
     class_weight: Any
     targets: str
+    bounds: Any
     solver: str
 
     def __sklearn_tags__(self) -> Any:
@@ -42,7 +43,8 @@ class ExactClassifier(ExactModel, LinearClassifier):
         return tags
 
     def _family(self) -> Logistic:
-        return Logistic(self.targets, self.class_weight, getattr(self, "multi_class", "") == "ovr")
+        separate, bounded = getattr(self, "multi_class", "") == "ovr", self.bounds is not None
+        return Logistic(self.targets, self.class_weight, separate, bounded)
 
     def _options(self) -> Options:
         options = super()._options()

@@ -31,6 +31,8 @@ class Logistic:
     class_weight: Any = None
     # Whether the user has asked for a model for each class, which is only right for two.
     one_vs_rest: bool = False
+    # Whether softmax stays softmax when only two classes have weight, as bounds on each class need.
+    keeps_softmax: bool = False
 
     def prepare(self, shards: Shards) -> tuple[Family, Shards]:
         soft, shape = self.targets == "probabilities", shards.total(_shape)[0]
@@ -53,7 +55,8 @@ class Logistic:
         present = tally.totals * factors > 0.0
         if not (count := np.count_nonzero(present)):
             raise ValueError("class_weight is zero for every class that has weight")
-        family = (Multinomial if count > 2 else Binomial)(tally.classes, present)
+        softmax = count > 2 or (self.keeps_softmax and count == 2 < len(present))
+        family = (Multinomial if softmax else Binomial)(tally.classes, present)
         require_scores_fit(shards.local, family.outputs)
         weighted = None if self.class_weight is None else factors
         return family, shards.mapped(_coded_shares if soft else _coded_labels, family, weighted)

@@ -68,7 +68,15 @@ class Loss(ABC):
     def null_scores(self) -> FloatArray:
         """The best intercepts when there are no weights; or near them, if rows have offsets."""
         targets, offsets = self.target_sums()
-        return self.family.scores_of(targets / self.weight) - offsets / self.weight
+        plain = self.family.scores_of(targets / self.weight)
+        if not np.any(offsets):
+            return plain
+        # Offsets may share a level, which the intercepts undo; or a few may be huge, as masks are.
+        zeros, starts = (
+            np.zeros((self.features, self.outputs)),
+            (plain, plain - offsets / self.weight),
+        )
+        return min(starts, key=lambda start: self.value_at(np.vstack([zeros, start])))
 
     @abstractmethod
     def target_sums(self) -> tuple[FloatArray, FloatArray | float]:

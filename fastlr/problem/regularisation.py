@@ -97,10 +97,14 @@ def _each(given: Any, name: str, default: float, width: int, encoding: Encoding 
     """A number for each matrix column, or for all, from any form that users may give."""
     if given is None:
         return default
-    if hasattr(given, "items") and (isinstance(given, Mapping) or encoding is not None):
+    # A pandas Series goes by name if it has any names.
+    labels = given.keys() if hasattr(given, "keys") else ()
+    if isinstance(given, Mapping) or (any(isinstance(label, str) for label in labels) and encoding):
         result = np.full(width, default)
         for column, value in given.items():
-            result[_columns(column, name, width, encoding)] = default if value is None else value
+            result[_columns(column, name, width, encoding)] = (
+                default if value is None else as_numbers(value, name)
+            )
         return result
     if isinstance(given, list | tuple):
         given = [default if it is None else it for it in given]
@@ -125,7 +129,12 @@ def _columns(column: Any, name: str, width: int, encoding: Encoding | None) -> A
         return encoding.spans[column]
     if encoding is not None and column in encoding.names:
         return encoding.names.index(column)
-    if encoding is None and isinstance(column, Integral) and 0 <= int(column) < width:
+    if (
+        encoding is None
+        and isinstance(column, Integral)
+        and not isinstance(column, bool)
+        and 0 <= int(column) < width
+    ):
         return column
     known = f"0 to {width - 1}" if encoding is None else f"{list(encoding.spans)[:20]}"
     raise ValueError(f"{name} names the unknown column {column!r}; X's columns are {known}")

@@ -201,3 +201,45 @@ def test_the_default_limit_is_named(monkeypatch):
     monkeypatch.setattr(fastlr.solvers.driver, "MOST_ITERATIONS", 2)
     with pytest.warns(ConvergenceWarning, match="default limit"):
         LogisticRegression().fit(X, Y)
+
+
+def test_bounds_hold_for_each_class_when_one_has_no_weight():
+    X, y = sample(classes=3)
+    model = LogisticRegression(bounds=(0.1, None))
+    faint = model.fit(X, y, np.where(y == 1, 1e-9, 1)).predict_proba(X)
+    assert_allclose(model.fit(X, y, y != 1).predict_proba(X), faint, atol=1e-4)
+    assert (model.coef_ >= 0.1).all()
+
+
+def test_a_loaded_lasso_can_be_fitted_again(tmp_path):
+    model = fastlr.Lasso(0.01).fit(X, Y)
+    model.save(tmp_path / "lasso")
+    assert_allclose(fastlr.Lasso.load(tmp_path / "lasso").fit(X, Y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), LogisticRegression(standardize=True)])
+def test_a_column_too_small_to_square_is_refused(model, form):
+    with pytest.raises(ValueError, match="column 2 of X is too small"):
+        model.fit(form(X * [1, 0, 1e-200, 1]), Y)
+
+
+def test_bounds_leave_no_level_pinned_as_the_reference():
+    y = X[:, 1] + 3 * (FRAME.town == "a")
+    dummies = pd.get_dummies(FRAME, dtype=float)
+    ours, plain = (
+        LinearRegression(positive=True).fit(it, y).score(it, y) for it in (FRAME, dummies)
+    )
+    assert ours == pytest.approx(plain)
+
+
+def test_a_huge_offset_on_a_rows_own_side_removes_it(l1_ratio):
+    model, offset = LogisticRegression(l1_ratio=l1_ratio), np.zeros(200)
+    offset[0] = 1e9 * (2 * Y[0] - 1)
+    expected = parameters(model.fit(X[1:], Y[1:]))
+    assert_allclose(parameters(model.fit(X, Y, offset=offset)), expected, atol=1e-5)
+
+
+def test_a_series_of_factors_goes_by_name_or_else_by_position():
+    forms = [9, 0], pd.Series([9, 0]), pd.Series({"town": 0, "age": 9})
+    found = [Ridge(penalty_factor=it).fit(FRAME, Y).coef_ for it in forms]
+    assert_allclose(found[1:], [found[0]] * 2)
