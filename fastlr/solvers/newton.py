@@ -33,6 +33,8 @@ RUNAWAY_GAIN = 1e-11
 # The rows that are running off have terms under this many times that gain. The others hide a gain
 # if it is larger than that; after inexact steps, by this many times the root of the rows.
 SATURATED, HIDDEN = 10.0, 30.0
+# The others' share of a column's squares that shows a huge cell, and the steps that it then gets.
+HUGE_CELL, PATIENCE = 1e-12, 10
 # An objective that has fallen to this share of the null fit's may be on its way to zero.
 VANISHED = 1e-6
 # Conjugate gradients stop when steps x the last gain is below a share of the whole gain: loosely
@@ -122,7 +124,11 @@ class _Runaway:
         gradient, diagonal = loss.unsaturated(least)
         gradient += objective.penalty.l2 * parameters[:-1]
         gains = gradient**2 / np.maximum(diagonal + objective.penalty.l2, 1e-300)
-        return bool(gains.max() < self.hidden * least)
+        # Where the rows that are running off hold nearly all of a column, the rest may stop them.
+        dwarfed = (diagonal > 0.0) & (diagonal < HUGE_CELL * loss.design.squares[:, None])
+        return bool(
+            gains.max() < self.hidden * least and (self.count > PATIENCE or not dwarfed.any())
+        )
 
 
 def _truncated_step(
