@@ -218,10 +218,10 @@ random_state, solver, max_iter, verbose, n_jobs, backend, dual, intercept_scalin
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any
     ) -> float:
         """The score that `scoring` gives."""
-        model, data = self._fitted(), self._data(X, y, sample_weight, offset)
+        data = self._data(X, y, sample_weight, offset)
         weights = as_sample_weight(sample_weight, data.y.shape[0])
         params = self._routed("score", sample_weight is not None, weights, params)[1]
-        scorer = Scorer(self._scoring(), self._wrapped)
+        model, scorer = self._fitted(), Scorer(self._scoring(), self._wrapped)
         if self._scoring() == "accuracy":
             return super().score(X, y, sample_weight, offset)
         if not isinstance(self.scoring, str):
