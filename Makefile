@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --quiet
 ROUNDS ?= 20000
 # Importing Polars crashes under ThreadSanitizer.
 THREAD_TESTS = -k "(thread or team) and not numba and not python" \
-	$$(grep -rl --include='*.py' '^import polars' tests | sed 's/^/--ignore=/')
+	$$(grep -rlE --include='*.py' '^def test.*(thread|team)' tests | xargs grep -L polars)
 
 .PHONY: build demo test test-lowest test-newest test-install test-scikit-learn test-differential \
 	test-huge sanitize sanitize-threads lint bench peers clean
