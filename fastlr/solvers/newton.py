@@ -50,7 +50,7 @@ SHORTEST_STEPS = 3000
 
 
 def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
-    runaway, radius = _Runaway(objective, RUNAWAY_GAIN), objective.loss.family.radius
+    runaway, radius = Runaway(objective, RUNAWAY_GAIN), objective.loss.family.radius
     for parameters, value, decrement, change, length, doubt in exact_steps(objective, start):
         if change > certificate.SHORT * radius:
             yield Iterate(
@@ -65,7 +65,7 @@ def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iter
 
 def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
     point, stalls, loss = objective.at(start), Stalls(), objective.loss
-    runaway = _Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
+    runaway = Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
     affordable, steps, earlier = goal.budget / (CG_SHARE * costs.step("cg", loss)), 0, np.inf
     shortest = loss.family.quadratic and not objective.penalty
     while not stalls and steps < affordable:
@@ -104,7 +104,7 @@ def _sure_gain(objective: Objective, point: Point) -> float:
     return float(np.abs(slopes).max() ** 2 / 2.0)
 
 
-class _Runaway:
+class Runaway:
     """Watches the long steps for a sign that no finite minimum exists."""
 
     def __init__(self, objective: Objective, least_gain: float, hidden: float = 1.0) -> None:
@@ -123,6 +123,7 @@ class _Runaway:
         least = SATURATED * self.least_gain * value
         gradient, diagonal = loss.unsaturated(least)
         gradient += objective.penalty.l2 * parameters[:-1]
+        gradient = objective.penalty.subgradient(parameters[:-1], gradient)
         gains = gradient**2 / np.maximum(diagonal + objective.penalty.l2, 1e-300)
         # Where the rows that are running off hold nearly all of a column, the rest may stop them.
         dwarfed = (diagonal > 0.0) & (diagonal < HUGE_CELL * loss.design.squares[:, None])

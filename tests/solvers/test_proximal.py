@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
 
 from fastlr import ElasticNet, Lasso, LogisticRegression
 from fastlr.backends import load_backend
@@ -137,3 +138,17 @@ def test_newton_steps_on_a_face_gain_what_they_say_and_end_at_its_minimum():
     assert 0 < inside.sum() < size
     assert gain == pytest.approx(-rise)
     assert_allclose((slopes + A.T @ A @ moves + l1 * np.sign(c.weights))[inside], 0, atol=1e-10)
+
+
+@pytest.mark.parametrize("form", [None, "sweeps"])
+@pytest.mark.parametrize("wholly", [False, True])
+def test_a_free_column_that_separates_the_classes_is_named(wholly, form, monkeypatch):
+    rng = np.random.default_rng(0)
+    y, settings = rng.random(120) < 0.5, {"l1_ratio": 1, "penalty_factor": [1, 1, 1, 1, 0]}
+    X = np.c_[rng.normal(size=(120, 4)), y if wholly else np.arange(120) == 0]
+    if form:
+        force(monkeypatch, form)
+    model = LogisticRegression(**({"C": np.inf, "bounds": (0, None)} if wholly else settings))
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model.fit(X, y)
+    assert model.n_iter_[0] < 60

@@ -16,6 +16,7 @@ from fastlr.problem.objective import Objective
 from fastlr.solvers import costs
 from fastlr.solvers.goal import Goal, Iterate
 from fastlr.solvers.line_search import VALUE_ROUNDING
+from fastlr.solvers.newton import RUNAWAY_GAIN, Runaway
 from fastlr.solvers.proximal.certificate import lower_bound
 from fastlr.solvers.proximal.choice import model_of
 from fastlr.solvers.proximal.model import Model
@@ -36,12 +37,12 @@ STALLS = 6
 def proximal_newton(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
     if objective.loss.local is not None and costs.fits_one_kernel(objective.loss):
         yield from plain_steps(objective, objective.loss.local, start := start.copy(), goal)
-    state = State(objective, start)
+    state, runaway = State(objective, start), Runaway(objective, RUNAWAY_GAIN)
     while state.stalls < STALLS:
-        yield _iterate(state, goal)
+        yield _iterate(state, goal, runaway)
 
 
-def _iterate(state: State, goal: Goal) -> Iterate:
+def _iterate(state: State, goal: Goal, runaway: Runaway) -> Iterate:
     state.settle()
     indices, complete = choose(state)
     model, allowed = model_of(state, indices), goal.gap / (1.0 + goal.gap) * state.scale
@@ -58,6 +59,10 @@ def _iterate(state: State, goal: Goal) -> Iterate:
     step = line.search()
     state.lower = max(state.lower - step.rounding - 0.1 * VALUE_ROUNDING * before, 0.0)
     state.note_step(step.length, step.change / state.radius, decrease, before)
+    if state.change > 0.5 and line.runs_off():
+        state.settle()
+        if runaway.after(state.parameters, state.value, decrease):
+            return Iterate(state.parameters, state.value, state.gap, separable=True)
     # A sampled Hessian serves until a proof is in sight.
     state.sampled &= decrease > 100.0 * allowed
     met = (gap := state.gap) <= goal.gap

@@ -60,16 +60,28 @@ class Line:
             length /= max(2.0, (length * probe.change / state.radius) ** 0.5 / 2.0)
         return Step(0.0, change, 0.0)
 
+    def runs_off(self) -> bool:
+        """Whether it takes far a weight that has no penalty, and no bound that way."""
+        working, c = self.working, self.working.coordinates
+        penalties = working.state.penalties
+        l2 = np.take(np.asarray(penalties.l2), working.columns * penalties.stride)
+        free = (c.l1 + l2 == 0.0) & np.isinf(np.where(self.moves > 0.0, c.upper, c.lower))
+        if not free.any():
+            return False
+        # No cell is larger than its column's norm over the root of the lightest weight.
+        sizes = working.state.objective.column_norms.take(working.columns[free])
+        sizes /= working.state.loss.lightest**0.5
+        return float(np.abs(self.moves[free]) @ sizes) > 0.25 * working.state.radius
+
     def _advance(self, length: float, weights: FloatArray, value: float, rise: float) -> float:
         working, state, sizes = self.working, self.working.state, length * np.abs(self.moves)
-        objective, loss = state.objective, state.loss
         state.loss_value, state.pending = value, (self.direction, length)
         state.parameters.put(working.indices, weights)
         state.parameters[-1] += length * self.direction[-1]
         state.penalty_value += rise
         # Large terms leave their rounding in the scores, even if they cancel.
-        terms = float(objective.column_norms.take(working.columns) @ sizes) / loss.weight**0.5
-        if terms <= FAR * objective.score_unit(state.value):
+        terms = float(np.sqrt(np.maximum(working.diagonal, 0.0)) @ sizes)
+        if terms <= FAR * state.scale**0.5:
             return 0.1 * float(working.coordinates.tolerances @ sizes)
         state.sum_afresh()
         return np.inf
