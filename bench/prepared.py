@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import MultiLabelBinarizer, OneHotEncoder, scale
 
 from bench.datasets import data_folder
@@ -66,6 +66,53 @@ def relevant_documents():
     X, grades = load_svmlight_file(data_folder() / "raw" / "lightgbm_rank.svm")
     order = np.random.default_rng(0).permutation(len(grades))
     return X[order], grades[order] >= 2
+
+
+def access_ids():
+    requests = raw("amazon_access.csv")
+    return one_hot(requests.drop(columns="ACTION")), requests.ACTION
+
+
+def sms_characters():
+    path = data_folder() / "tables" / "sms.tsv"
+    messages = pd.read_csv(path, sep="\t", names=["label", "text"], quoting=3)
+    vectoriser = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4))
+    return vectoriser.fit_transform(messages.text), messages.label
+
+
+def bank_unscaled():
+    return dummies("bank")
+
+
+def rare_emotion():
+    X, labels = emotions(CountVectorizer(ngram_range=(1, 2), min_df=2, binary=True))
+    return X, labels[:, labels.sum(axis=0).argsort()[14]]
+
+
+def four_newsgroups():
+    posts = raw("20news.parquet")
+    posts = posts[posts.label.isin(posts.label.unique()[:4])]
+    vectoriser = TfidfVectorizer(sublinear_tf=True, stop_words="english")
+    return vectoriser.fit_transform(posts.text), posts.label
+
+
+def early_or_late():
+    flights = raw("flights.csv.gz", 100_000).dropna()
+    fields = ["month", "day", "sched_dep_time", "sched_arr_time", "dep_delay", "distance"]
+    X = np.c_[scale(flights[fields]), one_hot(flights[["carrier", "origin"]]).toarray()]
+    return X, np.digitize(flights.arr_delay, [-15, 15])
+
+
+def adult_binned():
+    frame, y = load_table("adult")
+    for name in frame.select_dtypes("number"):
+        frame[name] = pd.qcut(frame[name], 50, labels=False, duplicates="drop")
+    return one_hot(frame), y
+
+
+def titanic_standardised():
+    X, y = dummies("titanic", "Ticket", "Cabin")
+    return scale(X), y
 
 
 def canonical(X, y):

@@ -9,7 +9,8 @@ number for each side.
 bench/race_peers.py lists the solvers of LIBLINEAR, Snap ML, scikit-learn, scikit-learn-intelex,
 glum, cyanure and skglm that take part. bench/race_peers.json holds each problem's fastest ones
 with their tolerances, and only those are timed. `python -m bench.race --search` finds them again:
-it drops a peer once a run takes 3 times the processor time of the best.
+it drops a peer once a run takes 3 times the processor time of the best. On the ten slowest
+problems, the stored search tried only the one or two peers that led in earlier full searches.
 
 bench/prepared.py makes the further problems from raw texts and tables. No solver, rule or constant
 was chosen by its results on those of the last group.

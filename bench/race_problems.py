@@ -66,7 +66,16 @@ FURTHER = [
     Problem("relevant_documents", 1, 1489.595, l1_ratio=1),
 ]
 # Nothing may be tuned on these. Once something is, move it to FURTHER and make a new one.
-HELD_OUT = []
+HELD_OUT = [
+    Problem("access_ids", 10, 23780.04),
+    Problem("sms_characters", 100, 5615.463),
+    Problem("bank_unscaled", 0.01, 12.23825),
+    Problem("four_newsgroups", 1, 1794.276),
+    Problem("early_or_late", 0.1, 7102.87),
+    Problem("rare_emotion", 1, 3461.987, l1_ratio=1),
+    Problem("adult_binned", 0.1, 1054.243, l1_ratio=1),
+    Problem("titanic_standardised", 10, 3167.112, l1_ratio=1),
+]
 SYNTHETIC = [
     Problem("large:tfidf", 10),
     Problem("classes:tfidf", 10),
