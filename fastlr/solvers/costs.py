@@ -18,10 +18,10 @@ from fastlr.problem.objective import Objective
 # The table. Each solver's coefficient for: 1, stiffness, stiffness x tallness, tallness, density,
 # outputs and rows.
 COUNTS = {
-    "dual": (2.11, 0.15, 0.1, -0.52, 1.03, -0.11, -0.14),
-    "quasi-newton": (1.77, 0.01, 0.13, 0.6, 0.06, 0.07, -0.09),
-    "cholesky": (0.83, 0.07, 0.01, 0.43, 0.27, 0.02, -0.13),
-    "cg": (2.5, 0.29, 0.04, -0.59, 0.5, -0.02, 0.24),
+    "dual": (2.08, 0.11, 0.11, -0.67, 1.12, -0.17, -0.13),
+    "quasi-newton": (1.82, 0.02, 0.11, 0.6, 0.13, 0.09, -0.1),
+    "cholesky": (0.82, 0.04, 0.01, 0.57, 0.31, -0.01, -0.15),
+    "cg": (2.72, 0.27, 0.04, -0.71, 0.42, -0.02, 0.23),
 }
 # What the interpreter adds to a call; a pass over one weight; a dual step's work for a row's score.
 CALL, WEIGHT, DUAL_SCORE = 20_000, 10, 40

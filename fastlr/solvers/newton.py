@@ -65,7 +65,9 @@ def newton_cholesky(objective: Objective, start: FloatArray, goal: Goal) -> Iter
 
 def newton_cg(objective: Objective, start: FloatArray, goal: Goal) -> Iterator[Iterate]:
     point, stalls, loss = objective.at(start), Stalls(), objective.loss
-    runaway = Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
+    runaway = Runaway(objective, RUNAWAY_GAIN)
+    if not certificate.provable(objective):  # Rough steps on many free columns gain slowly.
+        runaway = Runaway(objective, max(RUNAWAY_GAIN, goal.gap / MARGIN), HIDDEN * loss.rows**0.5)
     affordable, steps, earlier = goal.budget / (CG_SHARE * costs.step("cg", loss)), 0, np.inf
     shortest = loss.family.quadratic and not objective.penalty
     while not stalls and steps < affordable:

@@ -1,1 +1,0 @@
-"""Data and settings in, a Model out. The estimators and the command both call these."""
