@@ -22,8 +22,8 @@ from fastlr.solvers.proximal.working_set import WorkingSet
 BURST, PATIENCE = 10, 60
 # After so many rounds on one model, the outer iteration takes what there is.
 MOST_ROUNDS = 1000
-# The most weights in a block, whose factorisation must be short enough for Ctrl-C.
-LARGEST_BLOCK = 2000
+# The most weights in a block.
+LARGEST_BLOCK = costs.GRAM_SIDE
 
 
 def block_cost(objective: Objective, columns: IntArray, weights: int, share: float) -> float:

@@ -17,13 +17,19 @@ from fastlr.solvers.proximal.records import Coordinates
 
 # A step this short that proves nothing needs the general code's care.
 DOUBTFUL_CHANGE = 1e-3
+# So does a column whose norm is this many times its penalty, beside which its rounding counts.
+LARGE = 1e8
 
 
 def plain_steps(
     objective: Objective, local: LocalLoss, parameters: FloatArray, goal: Goal
 ) -> Iterator[Iterate]:
     """Steps in place, for as long as nothing is unusual."""
-    (table, state), penalty = tabled(objective, local), objective.penalty
+    penalty = objective.penalty
+    strengths = np.maximum(penalty.l1, penalty.l2)
+    if np.any((objective.column_norms > LARGE * strengths) & (strengths > 0.0)):
+        return
+    table, state = tabled(objective, local)
     each = np.zeros((4, table.side, 1))
     each[0, :-1], each[1, :-1] = penalty.l1, penalty.l2
     each[2, :-1], each[3, :-1], each[2:, -1, 0] = penalty.lower, penalty.upper, (-np.inf, np.inf)
