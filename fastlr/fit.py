@@ -217,6 +217,8 @@ class Problem:
             last, records = solution.last, solution.history
             share = errors if errors is None or len(found) == 1 else errors[:, k : k + 1]
             gaps.append(certificate.rounded(own, *last[:3], share) if records else last.gap)
+            if records and not own.penalty.smooth:
+                gaps[-1] = max(gaps[-1], min(certificate.forgiven(own, *last[:3]), goal.gap))
             if last.separable:
                 warnings.append(self._separation(own, parameters))
             elif warning := _shortfall(solution, gaps[-1], goal, options.max_iter, own):

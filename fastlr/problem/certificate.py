@@ -129,20 +129,29 @@ def rounded(
     value: float,
     gap: float,
     errors: FloatArray | None,
+    epsilon: float = EPSILON,
 ) -> float:
     """The gap of the parameters as float64 holds them, after a change of variables made `errors`.
 
     Scores that move by e add about (sqrt(gap) + sqrt(e'D e / 2))^2 - gap.
     """
-    loss, squares = objective.loss, EPSILON**2 * np.vdot(parameters, parameters)
+    loss, squares = objective.loss, epsilon**2 * np.vdot(parameters, parameters)
     squares += 0.0 if errors is None else np.vdot(errors, errors)
     if squares * (loss.design.total_squares + loss.weight) <= 1e-6 * gap * value:
         return gap
     lower = max(value, objective.floor, 1e-300)
-    moves = 0.5 * EPSILON * np.abs(parameters) + (0.0 if errors is None else np.abs(errors))
+    moves = 0.5 * epsilon * np.abs(parameters) + (0.0 if errors is None else np.abs(errors))
     lengths = np.sqrt(np.append(loss.design.squares, loss.weight))
     added = np.square(lengths @ moves).sum() / (2.0 * lower)
     if added > 1e-6 * gap and not loss.family.quadratic:
         loss.move_to(parameters)
         added = np.square((np.sqrt(loss.moments()[1]) * moves).sum(axis=0)).sum() / (2.0 * lower)
     return gap if added <= 1e-6 * gap else float((np.sqrt(gap) + np.sqrt(added)) ** 2)
+
+
+def forgiven(objective: Objective, parameters: FloatArray, value: float, gap: float) -> float:
+    """The gap, with an estimate of what slopes that the L1 proof takes for rounding may hide.
+
+    It matters only where large terms cancel in the scores, as two timestamps with no intercept do.
+    """
+    return rounded(objective, parameters, value, gap, None, 4.0 * PRODUCT_ROUNDING)

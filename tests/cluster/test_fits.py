@@ -497,7 +497,7 @@ def test_the_command_has_the_workers_read_the_files(label, options, cluster, tmp
     [
         (b"1 0:1\n0 1:1\n" * 10_000 + b"1 3:x\n", "bad.svm, line 20001: "),
         (b"1 0:1\n", "only one class"),
-        (gzip.compress(b""), "bad.svm, line 1: "),
+        (gzip.compress(b"", mtime=0), "bad.svm, line 1: "),
     ],
     ids=["line", "class", "binary"],
 )

@@ -129,7 +129,7 @@ def test_an_error_gives_the_file_line_and_token(tmp_path, token, cause):
         (b"1 4 17 23", "indices without values"),
         (b"2:1 3:1", "must begin with its label"),
         (b"nan 2:1", "label, and is NaN"),
-        (gzip.compress(PLAIN), "gzip"),
+        (gzip.compress(PLAIN, mtime=0), "gzip"),
         (PLAIN.decode().encode("utf-16"), "UTF-16"),
     ],
 )
