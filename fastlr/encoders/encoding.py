@@ -1,6 +1,6 @@
 """How raw cells become the columns of a matrix: what a model keeps of `features`."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -14,6 +14,7 @@ from fastlr.encoders.fields import Field, Key
 from fastlr.encoders.layout import Layout, Part, read_columns, state_of
 from fastlr.encoders.levels import BOOL_STYLE, INT_STYLE, MISSING_KIND, NUMBER_KIND, Name, as_name
 from fastlr.encoders.text import TextField
+from fastlr.encoders.vocabulary import Vocabulary
 
 Result = TypeVar("Result")
 # How many names an error lists.
@@ -131,6 +132,17 @@ class Encoding:
         mask[[it.reference for it in self._fields.values() if it.reference >= 0]] = True
         return mask
 
+    def levels_among(self, cells: Sequence[Any]) -> dict[Key, list[Any]]:
+        """Which of these distinct cells each category that keeps its levels has as a level."""
+        keys = Vocabulary.of(cells)
+        return {
+            key: [
+                it for it, at in zip(cells, field.known(keys), strict=True) if 0 <= at < self.width
+            ]
+            for key, field in self._fields.items()
+            if isinstance(field, CategoryField) and not (field.hash_bits or isinstance(key, tuple))
+        }
+
     def positions_of(self, earlier: "Encoding") -> IntArray:
         """For each matrix column of an earlier encoding, its column here or -1."""
         positions, own = np.full(earlier.width, -1, dtype=np.int64), dict(self.parts)
@@ -147,7 +159,14 @@ class Encoding:
         """Whether to take a frame of numbers as an array: other names, and one side has none."""
         if self.has_categories or all(name in given for name in self.columns):
             return False
-        return not all(any(isinstance(it, str) for it in side) for side in (given, self.columns))
+        sides = list(given), list(self.columns)
+        if any(side == list(range(len(side))) for side in sides):
+            return True
+        # Years or ids are names too: one that has moved must not be taken for its neighbour.
+        places = {str(name): place for place, name in enumerate(self.columns)}
+        if any(places.get(str(name), place) != place for place, name in enumerate(given)):
+            return False
+        return not all(any(isinstance(it, str) for it in side) for side in sides)
 
     def require_columns(self, given: Collection[Name]) -> None:
         """Every column that is read, in any order. The wording is scikit-learn's."""

@@ -59,9 +59,10 @@ class PandasTable(Table):
 
     def listed(self, name: Name) -> Sequence[Any] | None:
         dtype = self.dtypes[self.places[name]]
-        return (
-            _objects(dtype.categories) if isinstance(dtype, self.pandas.CategoricalDtype) else None
-        )
+        if isinstance(dtype, self.pandas.CategoricalDtype):
+            return _objects(dtype.categories)
+        is_dictionary = hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
+        return () if is_dictionary else None
 
     def numbers(self, name: Name) -> FloatArray:
         if (values := self._values(name)).dtype.kind not in "biuf":
@@ -156,7 +157,9 @@ class ArrowTable(Table):
 
     def numbers(self, name: Name) -> FloatArray:
         series = self._series(name)
-        if series.dtype.is_numeric() or series.dtype == self.nw.Boolean:
+        if (dtype := series.dtype) in (self.nw.Int128, self.nw.UInt128):  # NumPy has neither.
+            series = series.cast(self.nw.Float64)
+        if dtype.is_numeric() or dtype == self.nw.Boolean:
             return np.array(series.to_numpy(), dtype=np.float64)
         return super().numbers(name)
 

@@ -11,6 +11,8 @@ from fastlr.encoders.vocabulary import Vocabulary
 
 # Thai, Chinese, Japanese and the like have no spaces, so three characters count as a word.
 WORD = r"[\u0e00-\ud7ff]{1,3}|[^\s\u0e00-\ud7ff]+"
+# A number as people write it: 12,5 and $1,200.50 and 15%.
+AMOUNT = r"\s*[-+(]?[$€£]? ?-?\d+(?:[,.'\s]\d{3})*(?:[,.]\d+)?\s?[%$€£]?\)?\s*"
 RARE_KINDS = levels.VALUE_KINDS & ~(STRING_KIND | NUMBER_KIND)
 # Levels that are looked at before all are.
 SAMPLE = 100
@@ -40,14 +42,16 @@ def require_category(name: Name, cells: Cells, keys: Vocabulary) -> None:
     sample = keys.take(np.arange(0, count, -(-count // SAMPLE))).values()
     numerals = [it for it in sample if levels.is_numeral(it)]
     is_distinct = count >= FEW_LEVELS and 2 * count > cells.rows
-    if len(numerals) >= NUMERALS * (len(sample) - len(numerals)):
-        if (word := _first_word(keys)) is not None:
-            raise _stray(name, word, cells.first_row(word), otherwise)
-        if is_distinct and any("." in it for it in numerals):
-            raise ValueError(
-                f"{place(name)} holds numbers as text, such as {shown(numerals[-1])}, and would "
-                f"get a level for each; convert it to numbers. {otherwise}"
-            )
+    is_numeric = len(numerals) >= NUMERALS * (len(sample) - len(numerals))
+    if is_numeric and (word := _first_word(keys)) is not None:
+        raise _stray(name, word, cells.first_row(word), otherwise)
+    amounts = [it for it in sample if levels.is_numeral(it) or re.fullmatch(AMOUNT, it[:400])]
+    marked = [it for it in amounts if re.search("[.,%$€£]", it)]
+    if is_distinct and marked and len(amounts) >= NUMERALS * (len(sample) - len(amounts)):
+        raise ValueError(
+            f"{place(name)} holds numbers as text, such as {shown(marked[-1])}, and would "
+            f"get a level for each; convert it to numbers. {otherwise}"
+        )
     words = np.mean([len(re.findall(WORD, it[:400])) for it in sample])
     if words >= (PHRASE_WORDS if is_distinct else SENTENCE_WORDS if count >= SAMPLE else np.inf):
         raise ValueError(

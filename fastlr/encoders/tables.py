@@ -98,7 +98,7 @@ class Column(Table):
         if len(shape := getattr(X, "shape", (0,))) != 1:
             if shape[1:] != (1,) or not isinstance(X, np.ndarray):
                 raise several_columns(f"has shape {shape}")
-            X = np.asarray(X)[:, 0]
+            X = np.ravel(X)
         is_arrow = hasattr(X, "__arrow_c_array__") or hasattr(X, "__arrow_c_stream__")
         # Polars may abort if it is asked to lend Objects.
         is_lent = is_arrow and str(getattr(X, "dtype", "")) != "Object"
@@ -113,7 +113,8 @@ class Column(Table):
         return source.to_pylist() if hasattr(source, "to_pylist") else list(source)
 
     def fill(self, cells: Cells, name: Name) -> None:
-        if isinstance(self.source, np.ndarray) and self.source.dtype.kind in "iuf":
+        # A subclass may have a mask, which `objects` turns into missing cells.
+        if type(self.source) is np.ndarray and self.source.dtype.kind in "iuf":
             add_array(cells, self.source)
         elif self.arrow is None or not self.arrow.add_to(cells):
             super().fill(cells, name)

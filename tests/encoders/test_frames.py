@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.preprocessing import OneHotEncoder
 
+from fastlr import Category
 from fastlr.encoders.features import encoded_matrix, training_matrix
 from fastlr.model import Model
 
@@ -239,3 +240,35 @@ def test_a_column_may_not_change_its_kind(frame, change, message):
 def test_unusable_frames_are_refused(X, message):
     with pytest.raises((TypeError, ValueError), match=message):
         training_matrix(X)
+
+
+@pytest.mark.parametrize("form", ["{},5", "${}.70", "{},000", "{}%", "1.{:03},50 €"])
+def test_amounts_as_people_write_them_are_not_levels(form):
+    with pytest.raises(ValueError, match=r"'price' of X holds numbers as text"):
+        training_matrix(pd.DataFrame({"price": [form.format(k) for k in range(40)]}))
+    few = pd.DataFrame({"price": [form.format(k % 5) for k in range(40)]})
+    assert training_matrix(few)[0].shape == (40, 5)
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 1)])
+def test_a_masked_cell_is_missing(shape):
+    cells = np.ma.array([1, 2, 3], mask=[False, True, False]).reshape(shape)
+    assert training_matrix(cells, features=Category())[1].names == ["1", "3", "<missing>"]
+
+
+def test_rare_column_types_keep_their_meaning():
+    wide = pl.DataFrame({"sum": pl.Series([1, 2], dtype=pl.Int128)})
+    assert training_matrix(wide)[0].array.tolist() == [[1], [2]]
+    codes = pa.table({"zip": pa.array([7, 9]).dictionary_encode()})
+    frame = codes.to_pandas(types_mapper=pd.ArrowDtype)
+    assert training_matrix(frame)[1].names == ["zip=7", "zip=9"]
+
+
+def test_numbered_columns_that_have_moved_are_not_taken_by_position():
+    _, encoding = training_matrix(pd.DataFrame({2020: [1.0], 2021: [2.0]}))
+    for names in ([2021, 2022], ["2021", "2020"]):
+        with pytest.raises(ValueError, match="now missing"):
+            encoded_matrix(pd.DataFrame([[3.0, 4.0]], columns=names), encoding)
+    for names in (None, ["2020", "2021"]):
+        found = encoded_matrix(pd.DataFrame([[3.0, 4.0]], columns=names), encoding)
+        assert found.array.tolist() == [[3, 4]]
