@@ -1,5 +1,6 @@
 """What each column of a table is for. Training settles it, and the model file keeps it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,8 @@ class Layout:
     """The features' kinds by name; the other columns' names; and all names, if there is no header.
 
     `target_kind` is None for several labels a row. `means` fill the gaps of numeric columns that
-    had none in training.
+    had none in training. `levels` are cells, such as NA, that are a column's levels and not gaps;
+    the target's are under "".
     """
 
     kinds: dict[str, Kind] = field(default_factory=dict)
@@ -27,6 +29,7 @@ class Layout:
     offset: str | None = None
     columns: list[str] | None = None
     means: dict[str, float] = field(default_factory=dict)
+    levels: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def needed(self) -> list[str]:
@@ -34,12 +37,17 @@ class Layout:
 
     def batch(self, part: Part, remedy: str = "") -> tuple[Batch, Any]:
         """The converted rows that have a target, which is still Arrow's; and their numbers."""
-        X = pa.table({name: _column(part, name, kind, remedy) for name, kind in self.kinds.items()})
+        X = pa.table(
+            {
+                name: _column(part, name, kind, remedy, self.levels.get(name, ()))
+                for name, kind in self.kinds.items()
+            }
+        )
         rows, y = np.arange(len(part.cells)), None
         if self.target and self.target_kind is None:
             y = _label_lists(part.cells[self.target])
         elif self.target and self.target_kind:
-            y = _column(part, self.target, self.target_kind)
+            y = _column(part, self.target, self.target_kind, "", self.levels.get("", ()))
             if y.null_count:
                 rows = np.flatnonzero(y.is_valid().to_numpy())
                 X, y = X.take(rows), y.take(rows)
@@ -78,9 +86,11 @@ def _label_lists(cells: Any) -> Any:
     return pc.split_pattern_regex(bare, "[,;|]").combine_chunks()
 
 
-def _column(part: Part, name: str, kind: Kind, remedy: str = "") -> Any:
+def _column(
+    part: Part, name: str, kind: Kind, remedy: str = "", levels: Collection[str] = ()
+) -> Any:
     try:
-        return convert(part.cells[name], kind)
+        return convert(part.cells[name], kind, levels)
     except CellError as error:
         raise cell_error(part, name, error.row, f"{error}{remedy}") from None
     except pa.ArrowException as error:

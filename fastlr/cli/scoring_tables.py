@@ -15,7 +15,7 @@ from fastlr.cli.batches import Batch
 from fastlr.cli.layout import Layout, label_matrix
 from fastlr.encoders.encoding import Encoding
 from fastlr.encoders.features import encoded_matrix
-from fastlr.io.cells import column_key
+from fastlr.io.cells import MISSING, column_key
 from fastlr.io.tables import Part, TableFile
 from fastlr.model import Model
 
@@ -66,6 +66,8 @@ class TableRows:
             notes += counts
             if batch.X.shape[0]:
                 yield batch
+        if file.blank and layout.target is None:
+            notes["have only empty cells, and get no prediction"] = file.blank
         for note, count in notes.items():
             terminal.warn(f"{file.name}: {count:,} row(s) {note}")
 
@@ -115,4 +117,11 @@ def _implied(model: Model, encoding: Encoding, texts: str | None) -> Layout:
     if not all(isinstance(name, str) for name in kinds):
         raise ValueError("the model's columns have no names, so a table cannot be matched to them")
     is_words = model.classes_ is not None and model.classes_.dtype.kind in "OUT"
-    return Layout(kinds, None, None if model.multilabel else "category" if is_words else "number")
+    layout = Layout(kinds, None, None if model.multilabel else "category" if is_words else "number")
+    for name, held in encoding.levels_among([*MISSING, None]).items():
+        # A file writes a missing cell as an empty one, so that stays missing if the model has both.
+        kept = [it for it in held if it or (it == "" and None not in held)]
+        layout.levels[str(texts if name is None else name)] = kept
+    if model.classes_ is not None:
+        layout.levels[""] = [it for it in model.classes_.tolist() if it and it in MISSING]
+    return layout

@@ -16,11 +16,13 @@ from fastlr.cli.arguments import Options, UsageError
 from fastlr.cli.batches import Batch, TrainingData
 from fastlr.cli.layout import Layout, cell_error, label_matrix, label_names
 from fastlr.encoders.descriptions import Category, Number, Text
-from fastlr.io.cells import Kind, column_key, holds_codes, holds_numbers, is_list
+from fastlr.encoders.features import training_matrix
+from fastlr.io.cells import Kind, as_category, column_key, holds_codes, holds_numbers, is_list
 from fastlr.io.tables import Part, TableFile
 from fastlr.model_file import State
 
 REMEDY = ". If the column does not hold numbers, name it with --category, --text or --drop"
+JUDGED_ROWS = 10_000
 
 
 class TrainingTables(TrainingData):
@@ -131,6 +133,10 @@ class TrainingTables(TrainingData):
                 may_be_codes = typed or not streaming
                 return "code" if may_be_codes and holds_codes(cells[name], typed) else "category"
             numeric = holds_numbers(cells[name], typed)
+            if numeric is False and self.options.hash_bits and name not in self.lists:
+                # The encoder takes a hashed column on trust, so it first judges a sample unhashed.
+                sample = as_category(cells[name][0][:JUDGED_ROWS])
+                training_matrix(pa.table({name: sample}), n_jobs=1)
             return None if numeric is None else "number" if numeric else "category"
 
         names = [name for name in self.wanted if name not in layout.needed]

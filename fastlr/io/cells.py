@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
@@ -53,9 +53,9 @@ def holds_numbers(parts: Iterable[Any], typed: bool) -> bool | None:
 
 
 def holds_codes(parts: Iterable[Any], typed: bool) -> bool:
-    """Whether every cell is missing, or a whole number as a program would write it."""
+    """Whether every cell is missing, a Boolean, or a whole number as a program would write it."""
     for cells in parts:
-        if pa.types.is_integer(cells.type):
+        if pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type):
             continue
         if is_list(cells) or (typed and _is_text(cells)):
             return False
@@ -65,19 +65,26 @@ def holds_codes(parts: Iterable[Any], typed: bool) -> bool:
     return True
 
 
-def convert(cells: Any, kind: Kind) -> Any:
-    """Float64, int64 or strings, in which a missing cell is null; but a missing text is empty."""
+def convert(cells: Any, kind: Kind, levels: Collection[str] = ()) -> Any:
+    """Float64, int64 or strings, in which a missing cell is null; but a missing text is empty.
+
+    `levels` are markers of a missing cell that this category has as levels.
+    """
     if is_list(cells):
         if kind in ("category", "code"):
             return cells
         raise CellError(0, f"is a list, and not a {kind}")
     if kind == "text":
         return cells.cast(pa.string()).fill_null("")
-    return {"number": as_numbers, "code": as_codes, "category": as_category}[kind](cells)
+    if kind == "category":
+        return as_category(cells, levels)
+    return as_numbers(cells) if kind == "number" else as_codes(cells)
 
 
-def as_category(cells: Any) -> Any:
-    return _present(cells.cast(pa.string()), MISSING)
+def as_category(cells: Any, levels: Collection[str] = ()) -> Any:
+    if pa.types.is_boolean(cells.type):
+        return pc.if_else(cells, "True", "False")
+    return _present(cells.cast(pa.string()), [it for it in MISSING if it not in levels])
 
 
 def as_codes(cells: Any) -> Any:
@@ -87,8 +94,9 @@ def as_codes(cells: Any) -> Any:
     try:
         return cells.cast(pa.int64())
     except pa.ArrowInvalid:
-        _require(cells, pc.match_substring_regex(cells, CODE), "a whole number, as in training")
-        return pc.replace_substring_regex(cells, r"\..*", "").cast(pa.int64())
+        plain = _as_digits(cells)
+        _require(cells, pc.match_substring_regex(plain, CODE), "a whole number, as in training")
+        return pc.replace_substring_regex(plain, r"\..*", "").cast(pa.int64())
 
 
 def as_numbers(cells: Any) -> Any:
@@ -107,11 +115,17 @@ def _with_gaps(cells: Any) -> Any:
     try:
         return cells.cast(pa.float64())
     except pa.ArrowInvalid:
-        plain = pc.ascii_lower(cells)
-        for word, digit in (("false", "0"), ("true", "1")):
-            plain = pc.if_else(pc.equal(plain, word), digit, plain)
+        plain = _as_digits(cells)
         _require(cells, pc.match_substring_regex(plain, NUMBER), "a number")
         return plain.cast(pa.float64())
+
+
+def _as_digits(cells: Any) -> Any:
+    """False and true, in any case, as 0 and 1."""
+    plain = pc.ascii_lower(cells)
+    for word, digit in (("false", "0"), ("true", "1")):
+        plain = pc.if_else(pc.equal(plain, word), digit, plain)
+    return plain
 
 
 def _require(cells: Any, is_valid: Any, expected: str) -> None:

@@ -108,8 +108,8 @@ class Dialect:
     def _cell(self) -> bytes:
         return rb'(?: *+%b *+|(?! *+")[^%b\r\n]*+)' % (QUOTED, re.escape(self.separator))
 
-    def parse(self, chunk: Chunk, wanted: dict[str, int]) -> Any:
-        """A table of the trimmed text of these columns, by name, without the blank rows."""
+    def parse(self, chunk: Chunk, wanted: dict[str, int]) -> tuple[Any, int]:
+        """These columns' trimmed text, by name; and the count of empty rows left out."""
         text, places = self._unicode(chunk), [str(k) for k in range(len(self.columns))]
         separator = self.separator.decode()
         if chunk.spaced:
@@ -136,12 +136,14 @@ class Dialect:
             )
         except pa.ArrowInvalid as error:
             raise self._ragged(chunk) or ValueError(f"{self.name}: {error}") from None
-        table = _without_blank_rows(table)
+        rows = len(table)
+        # With one column, "" is how a program writes an empty text, and no spreadsheet's gap.
+        table = _without_blank_rows(table) if len(places) > 1 else table
         columns = [table[place] for place in wanted.values()]
         blanks = {b" ", b"\t", b'"', b"\xc2"} - {self.separator}  # \xc2 begins a no-break space.
         if any(blank in text for blank in blanks):
             columns = list(map(pc.utf8_trim_whitespace, columns))
-        return pa.table(columns, list(wanted))
+        return pa.table(columns, list(wanted)), rows - len(table)
 
     def _unicode(self, chunk: Chunk) -> bytes:
         if chunk.text.isascii():
@@ -199,9 +201,14 @@ def _header(
     def matches(row: Record) -> int:
         return len(keys.intersection(map(column_key, row.cells)))
 
+    def rank(dialect: Dialect, row: Record) -> tuple[int, bool, int]:
+        """A text that another separator happens to split is not as wide as the other rows."""
+        widths = [len(it.cells) for it in tops[dialects.index(dialect)]]
+        return matches(row), 2 * widths.count(len(row.cells)) > len(widths), len(row.cells)
+
     if not candidates:
         raise ValueError(f"{name} is empty")
-    dialect, row = max(candidates, key=lambda it: (matches(it[1]), len(it[1].cells)))
+    dialect, row = max(candidates, key=lambda it: rank(*it))
     if matches(row) >= (len(keys) if headless else 1):
         return replace(dialect, columns=row.cells), row.end
     firsts = [(it, top[0]) for it, top in zip(dialects, tops, strict=True) if top]

@@ -45,6 +45,8 @@ class TableFile:
     ----------
     size : int or None
         The sum of the parts' sizes, if that is known.
+    blank : int
+        The rows of empty cells that have been left out.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class TableFile:
         self.typed = extension(self.name) in (".parquet", ".pq")
         self.stored = os.path.getsize(source) if is_path(source) else 0
         self.size = None if compressor(source) else self.stored or None
+        self.blank = 0
 
     def parts(
         self, known: Collection[str], choose: Choice, headless: Sequence[Sequence[str]] = ()
@@ -89,13 +92,14 @@ class TableFile:
         places = self._places(list(dialect.columns), choose)
         last = None
 
-        def parse(chunk: delimited.Chunk) -> tuple[Any, delimited.Chunk]:
-            return dialect.parse(chunk, places), chunk
+        def parse(chunk: delimited.Chunk) -> tuple[Any, int, delimited.Chunk]:
+            return *dialect.parse(chunk, places), chunk
 
         with closing(in_order(parse, chunks, self.threads)) as parsed:
-            for cells, last in parsed:
+            for cells, blank, last in parsed:
+                self.blank += blank
                 yield cells, len(last.text)
-        if last:
+        if last and len(dialect.columns) > 1:
             _refuse_totals(dialect, last)
 
     def _parquet(self, file: IO[bytes], choose: Choice) -> Generator[tuple[Any, int], None, None]:

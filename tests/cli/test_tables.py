@@ -223,3 +223,46 @@ def test_a_failure_names_its_cause_and_keeps_the_model(run, change, options, sta
     Path("model").write_text("old")
     assert message in run(f"train rows.csv {options} -o model", status)
     assert Path("model").read_text() == "old"
+
+
+def test_every_text_of_a_lone_column_gets_its_prediction(run):
+    texts = ["red", "", "green; note; blue", "", "total"]
+    twin = fastlr.LogisticRegression(features={"note": Text()}).fit(X[["note"]], FRAME["y"])
+    twin.save("model")
+    save(new := pd.DataFrame({"note": texts}), "new.csv")
+    assert_allclose(numbers(run("predict model new.csv --proba")), twin.predict_proba(new))
+    save(new.assign(other=""), "new.csv")
+    Path("new.csv").write_text(Path("new.csv").read_text().replace("total", "red"))
+    assert "2 row(s) have only empty cells" in run("predict model new.csv", quiet=False).err
+
+
+@pytest.mark.parametrize("hashing", ["", "--hash-bits 8"])
+def test_parquet_booleans_match_any_spelling_in_csv(run, hashing):
+    frame = pd.DataFrame({"cook": FRAME["job"] == "cook", "y": FRAME["y"] == "yes"})
+    save(frame, "rows.parquet")
+    trained = run(
+        f"train rows.parquet --target y --category cook {hashing} -o m --test rows.parquet --json"
+    )
+    for spell in (str, lambda it: str(it).upper(), lambda it: str(it).lower()):
+        save(frame.map(spell), "rows.csv")
+        assert run("evaluate m rows.csv --json") == trained["test"]
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_a_level_of_a_python_model_is_not_taken_for_a_gap(run, name):
+    regions = X[["size"]].assign(region=X["job"].map({"cook": "NA", "nurse": "EU"}))
+    y = FRAME["y"].replace("no", "N/A")
+    twin = fastlr.LogisticRegression().fit(regions, y)
+    twin.save("model")
+    save(regions.assign(y=y), name)
+    assert_allclose(numbers(run(f"predict model {name} --proba")), twin.predict_proba(regions))
+    assert run(f"evaluate model {name} --target y --json")["accuracy"] == twin.score(regions, y)
+
+
+@pytest.mark.parametrize("mode", ["", "--online"])
+def test_hashing_does_not_hide_a_column_that_is_no_category(run, mode):
+    save(FRAME[["id", "y"]], "text.csv")
+    assert "free text" in run(f"train text.csv --target y --hash-bits 8 {mode} -o model", 1)
+    run(f"train text.csv --target y --category id --hash-bits 8 {mode} -o model")
+    save(FRAME[["y"]].assign(size=FRAME["size"].where(FRAME.index % 3 == 0, ".")), "dots.csv")
+    assert "the text '.'" in run(f"train dots.csv --target y --hash-bits 8 {mode} -o model", 1)
