@@ -31,7 +31,7 @@ OUTPUTS = {
 
 def check_loops(loops):
     rng = np.random.default_rng(0)
-    X = sp.random_array((30, 12), density=0.6, format="csr", rng=rng)
+    X = sp.random_array((30, 12), density=0.6, format="csr", random_state=rng)
     y, w, expected = rng.choice([-1.0, 1.0], 30), np.zeros(12), [0.0] * 12
     rows = [dict(enumerate(row)) for row in X.toarray()]
     loops["perceptron_epoch"](X.data, X.indices, X.indptr, y, w)

@@ -25,7 +25,7 @@ from fastlr.backends.threads import serial_blas, thread_count
 from fastlr.data.matrix import THREAD_WORK
 
 RNG = np.random.default_rng(0)
-X = sp.random_array((12_000, 200), density=0.25, format="csr", rng=RNG)
+X = sp.random_array((12_000, 200), density=0.25, format="csr", random_state=RNG)
 SCORES = X @ RNG.normal(size=200) + 3 * RNG.normal(size=X.shape[0])
 TWO, THREE = (
     np.digitize(SCORES, [np.median(SCORES)]),

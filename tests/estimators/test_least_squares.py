@@ -219,7 +219,9 @@ def test_any_type_and_order_gives_the_same_model_on_threads(dtype, form):
 
 
 def test_a_wide_sparse_matrix_is_never_made_dense():
-    X = sp.random_array((3000, 200_000), density=1e-4, rng=np.random.default_rng(0), format="csr")
+    X = sp.random_array(
+        (3000, 200_000), density=1e-4, random_state=np.random.default_rng(0), format="csr"
+    )
     y = np.arange(3000.0)
     tracemalloc.start()
     model = LinearRegression().fit(X, y)
