@@ -8,8 +8,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 PYTEST := $(BIN)/python -m pytest --quiet
 ROUNDS ?= 20000
 # Importing Polars crashes under ThreadSanitizer.
-THREAD_TESTS = -k "(thread or team) and not numba and not python" \
-	$$(grep -rlE --include='*.py' '^def test.*(thread|team)' tests | xargs grep -L polars)
+THREAD_TESTS = -k "(thread or team or every_family) and not numba and not python" \
+	$$(grep -rlE --include='*.py' '^def test.*(thread|team)' tests | xargs grep -L "import polars")
 
 .PHONY: build demo test test-lowest test-newest test-install test-scikit-learn test-differential \
 	test-huge sanitize sanitize-threads lint bench peers clean

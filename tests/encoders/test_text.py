@@ -117,17 +117,6 @@ def test_any_column_of_strings_gives_the_same_matrix(container):
     assert_same(matrix, TfidfVectorizer().fit_transform(texts))
 
 
-def test_threads_change_nothing():
-    rng = np.random.default_rng(0)
-    words = np.char.add("shared_prefix_", rng.zipf(1.1, (600, 60)).astype(str))
-    texts = [" ".join(row) for row in words.tolist()]
-    expected = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
-    for n_jobs in (1, 5):
-        encoder = Encoder(Text(ngram_range=(1, 2)), n_jobs=n_jobs)
-        assert_same(encoder.fit_transform(texts), expected)
-        assert_same(encoder.transform(texts), expected)
-
-
 def test_terms_with_long_shared_beginnings_are_sorted():
     rng = np.random.default_rng(0)
     terms = ["a" * size + "".join(rng.choice([*"ab"], 3)) for size in rng.integers(60, 200, 500)]
