@@ -59,8 +59,10 @@ def _released(held: list[Batch], widest: Batch, generator: np.random.Generator) 
     count, size = X.shape[0], sum(it.size for it in held)
     order = np.arange(count) if _roughness(y) > GROUPED else generator.permutation(count)
     for rows in np.array_split(order, min(count, 1 + X.nnz // PIECE)):
-        columns: Any = (None if it is None else it[rows] for it in (weights, offsets))
-        yield Batch(as_matrix(X[rows]).checked(), y[rows], *columns, size * len(rows) // count)
+        weight, offset = (None if it is None else it[rows] for it in (weights, offsets))
+        yield Batch(
+            as_matrix(X[rows]).checked(), y[rows], weight, offset, size * len(rows) // count
+        )
 
 
 def _joined(parts: list[Any], width: int | None = None) -> Any:

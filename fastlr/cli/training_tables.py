@@ -17,7 +17,15 @@ from fastlr.cli.batches import Batch, TrainingData
 from fastlr.cli.layout import Layout, cell_error, label_matrix, label_names
 from fastlr.encoders.descriptions import Category, Number, Text
 from fastlr.encoders.features import training_matrix
-from fastlr.io.cells import Kind, as_category, column_key, holds_codes, holds_numbers, is_list
+from fastlr.io.cells import (
+    Kind,
+    as_category,
+    column_key,
+    holds_codes,
+    holds_long_ids,
+    holds_numbers,
+    is_list,
+)
 from fastlr.io.tables import Part, TableFile
 from fastlr.model_file import State
 
@@ -133,6 +141,10 @@ class TrainingTables(TrainingData):
                 may_be_codes = typed or not streaming
                 return "code" if may_be_codes and holds_codes(cells[name], typed) else "category"
             numeric = holds_numbers(cells[name], typed)
+            crossed = any(name in cross for cross in self.crosses)
+            if numeric and crossed and holds_long_ids(cells[name]):
+                self.named["category"].append(name)
+                return kind_of(name)
             if numeric is False and self.options.hash_bits and name not in self.lists:
                 # The encoder takes a hashed column on trust, so it first judges a sample unhashed.
                 sample = as_category(cells[name][0][:JUDGED_ROWS])

@@ -281,11 +281,9 @@ def _sample(shard: Shard, columns: IntArray) -> list[FloatArray]:
 
 def _faint_products(shard: Shard, faint: NDArray[np.bool_]) -> FloatArray:
     signs = np.sign(shard.X.times(faint * (2.0 + np.cos(np.arange(len(faint))))))
-    return (
-        np.abs(shard.X.transposed_times(signs * (shard.weights > 0.0)))
-        if signs.any()
-        else 0.0 * faint
-    )
+    if not signs.any():
+        return np.zeros(len(faint))
+    return np.abs(shard.X.transposed_times(signs * (shard.weights > 0.0)))
 
 
 def _moments(shard: Shard) -> tuple[FloatArray, FloatArray]:

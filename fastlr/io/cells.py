@@ -65,6 +65,11 @@ def holds_codes(parts: Iterable[Any], typed: bool) -> bool:
     return True
 
 
+def holds_long_ids(parts: list[Any]) -> bool:
+    """Whether some of these numbers are too large for float64 to tell neighbours apart."""
+    return any((pc.max(pc.abs(as_numbers(cells))).as_py() or 0.0) >= 2.0**53 for cells in parts)
+
+
 def convert(cells: Any, kind: Kind, levels: Collection[str] = ()) -> Any:
     """Float64, int64 or strings, in which a missing cell is null; but a missing text is empty.
 

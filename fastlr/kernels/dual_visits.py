@@ -12,14 +12,14 @@ RUN = 16
 
 
 class Buckets(NamedTuple):
-    """Runs of rows are dealt to `count` buckets, so that threads can shuffle one each.
+    """Runs of rows are dealt to a `number` of buckets, so that threads can shuffle one each.
 
-    `visits` is (ROUNDS, count, room), and `lengths` is (ROUNDS, count). `credits` carries each
+    `visits` is (ROUNDS, number, room), and `lengths` is (ROUNDS, number). `credits` carries each
     row's fraction of a visit. `uniforms` holds 2 * room numbers in [0, 1).
     """
 
     rows: int
-    count: int
+    number: int
     room: int
     records: Reals
     credits: Vector
@@ -31,7 +31,7 @@ class Buckets(NamedTuple):
 @entry
 def draw(buckets: Buckets, first: int, last: int, scale: float, fewest: float, offset: int) -> None:
     """Give a row scale * sqrt(gap) visits on average, within `fewest` and ROUNDS, evenly spaced."""
-    visits, apart = buckets.visits, buckets.count * buckets.room
+    visits, apart = buckets.visits, buckets.number * buckets.room
     for bucket in range(first, last):
         start, run = bucket * buckets.room, bucket * RUN
         a, b, c = start, start + apart, start + 2 * apart
@@ -46,9 +46,9 @@ def draw(buckets: Buckets, first: int, last: int, scale: float, fewest: float, o
                 # Writing to every round, and keeping some, saves branches.
                 visits[a] = visits[b] = visits[c] = row
                 a, b, c = a + one, b + two - one, c + three - two
-            run += RUN * buckets.count
+            run += RUN * buckets.number
         for k in range(ROUNDS):
-            number = k * buckets.count + bucket
+            number = k * buckets.number + bucket
             length = (a if k == 0 else b if k == 1 else c) - number * buckets.room
             buckets.lengths[number] = length
             uniforms = at(buckets.uniforms, (offset + number * RUN) % buckets.room)
@@ -69,7 +69,7 @@ def interleave(buckets: Buckets, first: int, last: int, order: IntVector) -> Non
     """
     start = index(0)
     for k in range(ROUNDS):
-        lowest, highest, place = k * buckets.count, (k + 1) * buckets.count, start
+        lowest, highest, place = k * buckets.number, (k + 1) * buckets.number, start
         longest = index(0)
         for number in range(lowest, highest):
             length = index(buckets.lengths[number])

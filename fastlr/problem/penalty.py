@@ -42,10 +42,8 @@ class Penalty:
 
     def take(self, columns: IntArray) -> Self:
         """The penalty on these columns alone."""
-        fields = self.l1, self.l2, self.lower, self.upper
-        return type(self)(
-            *(it[columns] if np.size(it) > 1 and len(it) > 1 else it for it in fields)
-        )  # type: ignore[index,arg-type]
+        fields: Any = self.l1, self.l2, self.lower, self.upper
+        return type(self)(*(it[columns] if np.ndim(it) and len(it) > 1 else it for it in fields))
 
     def value(self, weights: FloatArray) -> float:
         total = 0.5 * weighted_dot(self.l2, weights, weights) if self.has_l2 else 0.0

@@ -266,3 +266,9 @@ def test_hashing_does_not_hide_a_column_that_is_no_category(run, mode):
     run(f"train text.csv --target y --category id --hash-bits 8 {mode} -o model")
     save(FRAME[["y"]].assign(size=FRAME["size"].where(FRAME.index % 3 == 0, ".")), "dots.csv")
     assert "the text '.'" in run(f"train dots.csv --target y --hash-bits 8 {mode} -o model", 1)
+
+
+def test_long_ids_in_a_cross_stay_apart(run):
+    FRAME.assign(id=2**60 + (FRAME["y"] == "yes"))[["id", "job", "y"]].to_csv("a.csv", index=False)
+    run("train a.csv --target y --cross id,job -o model", quiet=False)
+    assert run("predict model a.csv").out.split() == FRAME["y"].tolist()

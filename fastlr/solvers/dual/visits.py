@@ -34,7 +34,7 @@ class Visits:
         fill, merge = X.backend(draw), X.backend(interleave)
         offset, rows = int(self.rng.random() * buckets.room), buckets.rows
         X.each_item_range(
-            lambda a, b: fill(buckets, a, b, *rates, offset), buckets.count, DRAW_WORK * rows
+            lambda a, b: fill(buckets, a, b, *rates, offset), buckets.number, DRAW_WORK * rows
         )
         ends, longest = lengths.sum(axis=1).cumsum(), int(lengths.max())
         order = np.empty(ends[-1], dtype=np.int64)
