@@ -197,8 +197,6 @@ class Columns:
 
     def _qr(self, l2: FloatArray) -> Factor:
         columns = self.varying
-        if not len(columns):  # SciPy 1.13 cannot factor an empty matrix.
-            return Factor(columns, columns, np.zeros((0, 0)), np.zeros((0, 0)), "qr", 1.0)
         matrix = self._triangle[:, columns]
         if l2.any():
             matrix = Triangle.of(matrix, np.diag(np.sqrt(l2[columns]))).upper

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 from fastlr.data.inputs import as_matrix
-from fastlr.problem.separation import separating_columns
+from fastlr.problem.separation import _strictly_positive, separating_columns
 from tests.inference.samples import ones, plain, sample, summary
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -75,6 +75,18 @@ def test_separation_is_found_just_when_a_linear_programme_finds_it():
         found.append(bool(summary(plain(classes), X, y).separating))
         assert found[-1] == (best.fun < -1e-6), seed
     assert 5 < sum(found) < 35
+
+
+def test_degenerate_margins_are_judged_as_a_linear_programme_judges_them():
+    """The nnls of SciPy 1.15 errs on seed 454."""
+    for seed in range(400, 500, 2):
+        rng = np.random.default_rng(seed)
+        columns, rows = rng.integers(1, 12), rng.integers(2, 120)
+        X = rng.normal(size=(rows, columns)) * (rng.random((rows, columns)) < 0.5)
+        scores = X @ rng.normal(size=columns) * rng.choice([1, 5, 30]) + rng.logistic(size=rows)
+        margins = X * np.sign(scores)[:, None]
+        best = linprog(-margins.sum(axis=0), -margins, np.zeros(rows), bounds=(-1, 1))
+        assert _strictly_positive(margins).any() == (best.fun < -1e-6), seed
 
 
 def test_among_many_columns_those_that_separate_alone_are_named():
