@@ -48,7 +48,9 @@ def test_the_twin_predicts_the_same_from_the_encoded_rows(case, tmp_path):
 
 @pytest.mark.parametrize("case", ["binary", "softmax", "labels", "hinge", "ridge", "targets"])
 def test_onnx_runs_the_twin(case):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    runtime = pytest.importorskip("onnxruntime")
+    # skl2onnx 1.20 imports classes that scikit-learn 1.10 has removed.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
     ours = fitted(case)
     twin, X = ours.to_sklearn(), ours.encode(FRAME).toarray().astype(np.float32)
     options = {id(twin): {"zipmap": False}} if hasattr(twin, "classes_") else None
