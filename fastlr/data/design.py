@@ -100,8 +100,8 @@ class Design:
         faint = self.squares < SMALLEST_SQUARES
         if faint.any() and (sums := self.shards.total(_faint_products, faint) * faint).any():
             raise ValueError(
-                f"column {self.numbers[np.argmax(sums != 0.0)]} of X is too small: its weighted sum "
-                "of squares underflows; rescale it"
+                f"column {self.numbers[np.argmax(sums != 0.0)]} of X is too small: its weighted "
+                "sum of squares underflows; rescale it"
             )
 
     @property

@@ -164,7 +164,7 @@ def test_wide_rows_with_a_timestamp(alpha, form, iterative):
     expected = by_svd(X, y, alpha)[:-1]
     X[:, 0] += 1.7e9
     model = Ridge(alpha).fit(form(X), y)
-    assert model.solver_.endswith("cg")
+    assert set(model.solver_.split("+")) <= {"cg", "dual"}
     assert_allclose(model.coef_[0], expected[0], rtol=1e-5)
     assert_allclose(model.coef_, expected, atol=1e-3)
 

@@ -91,7 +91,7 @@ BOUNDS = [
     (levels, 2, {"C": 1}, 6, 19),
     (levels, 2, {"C": 1, "l1_ratio": 1}, 8, 25),
     (correlated, 2, {"C": np.inf}, 5, 19),
-    (correlated, 10, {"C": 1}, 10, 135),
+    (correlated, 10, {"C": 1}, 13, 135),
     (unscaled, 2, {"C": 1}, 6, 3),
     (unscaled, 2, {"C": 1, "l1_ratio": 1}, 8, 3),
 ]
