@@ -49,7 +49,8 @@ AGREEMENT = 16.0
 # The provisional precision of a weight that was set by hand. Its first value does not shrink it.
 GIVEN = 1.0
 # One step cannot mend the weights of many classes, so they follow at most this much of a rise in
-# their precision, and shrink by the rest.
+# their precision, and shrink by the rest. For a value that dwarfs its row they follow a doubling:
+# else each value in a long tail would halve them, and bring more such rows near a boundary.
 MOST_FOLLOWED = 0.04
 # A row's curvature falls on a few classes, so beyond this many it counts for less of their H.
 FEW_CLASSES = 10.0
@@ -194,7 +195,8 @@ def adaptive_step(
     noise = visit.pace * weight * curvature * leverage
     change = visit.pace * weight * slope / (1.0 + noise)
     surprise = noise if rule.regression else change * change * leverage
-    if not isfinite(loss + noise + surprise + 0.0 * score) or squares > LARGEST_SQUARE:
+    miss = score - visit.target  # Even where the loss is straight, a step may move this far.
+    if not isfinite(loss + noise + surprise + miss * miss) or squares > LARGEST_SQUARE:
         return False, loss, 0.0
     curvature = min(boost * curvature, 1.0) if rule.loss == HUBER else curvature
     evidence = visit.pace * evidence_of(rule, visit.weight * curvature, leverage, False)
@@ -250,7 +252,7 @@ def adaptive_block_step(visit: Visit, rule: Rule, state: State) -> tuple[bool, f
         if values[k] != 0.0:
             line = at(state.table, state.columns[k] * (outputs + 1))
             growth, change = min(evidence * leverages[k], most), weight * values[k]
-            followed = min(growth, MOST_FOLLOWED)
+            followed = min(growth, 1.0 if 2.0 * leverages[k] > 1.0 + leverage else MOST_FOLLOWED)
             for c in range(outputs):
                 numerator = line[c] - change * scores[c]
                 line[c] = numerator + followed * shrunk(numerator, lasso)

@@ -36,6 +36,8 @@ THINNING = 1.03125
 OFF_CENTRE = 2.5
 # A precision is lowered only if it is this many times too large.
 SLACK = 4.0
+# That is done after each of this many rounds, or about 600 rows: the first may all be unusual.
+EARLY_ROUNDS = 8
 # Values are held below this, so that their squares are finite.
 LARGEST_VALUE = 1e140
 
@@ -97,7 +99,9 @@ def end_round(rule: Rule, state: State) -> None:
             move_centre(rule, state, watched, 0.0)
         elif fabs(middle - centre) > OFF_CENTRE * spread:
             move_centre(rule, state, watched, middle)
-        young: bool = state.clock[SAMPLES] == ROUND or centre == 0.0 != watched[CENTRE]
+        young: bool = (
+            state.clock[SAMPLES] <= EARLY_ROUNDS * ROUND or centre == 0.0 != watched[CENTRE]
+        )
         column, centre = whole(watched[COLUMN]), watched[CENTRE]
         if young:
             limit_precision(rule, state, column, fabs(middle - centre) + spread)

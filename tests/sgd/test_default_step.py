@@ -122,3 +122,25 @@ def test_more_epochs_come_nearer_the_objective():
     settings = {"penalty": "l1", "alpha": 0.05, "tol": None, "random_state": 0}
     gaps = [objective(SGDRegressor(max_iter=n, **settings).fit(X, y)) - least for n in (3, 1000)]
     assert gaps[1] < min(gaps[0] / 5, 1e-3 * least)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_long_tail_does_not_shrink_the_weights_of_several_classes(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(12_000, 5))
+    X[:, :3] = np.exp(1.5 * X[:, :3])
+    y = (X @ rng.normal(0, 0.7, (5, 5)) + rng.gumbel(size=X.shape)).argmax(axis=1)
+    streamed = SGDClassifier(shuffle=False).partial_fit(X, y, range(5))
+    assert log_loss(streamed.decision_function(X), y) < 1.05 * optimum(X, y)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("first", [10, 40, 200])
+def test_a_run_of_large_cells_at_the_start_does_not_freeze_their_column(first, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    X[:first, 0] *= 1000
+    scores = np.outer(X @ [2, 1, 1], range(classes))
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    streamed = SGDClassifier(shuffle=False).partial_fit(X, y, range(classes))
+    assert log_loss(streamed.decision_function(X), y) < 1.05 * optimum(X, y)
