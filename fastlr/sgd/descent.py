@@ -192,6 +192,18 @@ class Descent:
         )
         return old == new
 
+    def under(self, rule: Rule, backend: Backend) -> Self:
+        """This model, to go on under a rule that its arrays do not suit."""
+        weights, offsets = self.coefficients(backend)
+        old = self.rule
+        alike = (old.loss, old.fit_intercept) == (rule.loss, rule.fit_intercept)
+        if not (alike and old.adaptive and rule.adaptive) or old.average or rule.average:
+            return self.starting_at(rule, weights, offsets)
+        # Only the penalty is new. It accrues from now, and the precisions and centres still hold.
+        precisions, clock = self.table[: self.width, -1:], self.clock.copy()
+        table, clock[TIME] = np.hstack([weights * np.abs(precisions), precisions]), 0.0
+        return self.from_arrays(rule, self.arrays() | {"table": table, "clock": clock})
+
     def remix(self, mixing: FloatArray) -> Self:
         """A descent whose weights are these times `mixing`, where no column has two non-zeros."""
         old, arrays = self.outputs, self.arrays()

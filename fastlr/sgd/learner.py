@@ -25,13 +25,15 @@ from fastlr.data.targets import (
 from fastlr.encoders.encoding import Encoding
 from fastlr.families.family import offset_table
 from fastlr.kernels import sgd
-from fastlr.kernels.sgd_state import Rule
+from fastlr.kernels.sgd_state import TOTAL_WEIGHT, Rule
 from fastlr.model import Model, require_width
 from fastlr.sgd.descent import Descent, Targets
 from fastlr.sgd.settings import CLASS_LOSSES, REGRESSION_LOSSES, Settings
 
 # A score at which the second class's probability is exactly zero.
 CERTAIN = -1000.0
+# Weights within this factor of 1 leave room for a sum, or a mean, over any number of rows.
+WEIGHT_RANGE = 1e280
 
 
 class Learner:
@@ -113,7 +115,7 @@ class Learner:
         _outputs(settings, self.classes, self.multilabel)
         rule = settings.rule(self.classes is None, self.multilabel)
         if not self.descent.suits(rule):
-            self.descent = Descent.starting_at(rule, *self.descent.coefficients(load_backend()))
+            self.descent = self.descent.under(rule, load_backend())
         self.settings, self.descent.rule, self.snapshot = settings, rule, None
 
     def model(self, backend: str | None = None, n_jobs: int | None = None) -> Model:
@@ -183,6 +185,8 @@ class Learner:
             if soft:
                 targets = targets * factors / np.where(scales > 0, scales, 1)[:, None]
             weights = weights * scales
+        if weights is not None:
+            _require_summable(weights, self.descent.clock[TOTAL_WEIGHT])
         outputs = _outputs(self.settings, classes, multilabel)
         if offset is not None:
             offset = as_reals(
@@ -286,6 +290,16 @@ def merged(classes: NDArray[Any], present: NDArray[Any]) -> NDArray[Any]:
             "labels must be all strings or all numbers"
         )
     return np.union1d(classes, present)
+
+
+def _require_summable(weights: FloatArray, earlier: float) -> None:
+    """A stream's weights are summed for as long as it runs, and divided by their mean."""
+    largest = weights.max(initial=0)
+    if largest > WEIGHT_RANGE or 0 < largest + earlier < 1 / WEIGHT_RANGE:
+        raise ValueError(
+            f"the largest of sample_weight times class_weight is {largest:g}; "
+            f"scale them so that it is from {1 / WEIGHT_RANGE:g} to {WEIGHT_RANGE:g}"
+        )
 
 
 def _factors(

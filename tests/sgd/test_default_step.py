@@ -144,3 +144,13 @@ def test_a_run_of_large_cells_at_the_start_does_not_freeze_their_column(first, c
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
     streamed = SGDClassifier(shuffle=False).partial_fit(X, y, range(classes))
     assert log_loss(streamed.decision_function(X), y) < 1.05 * optimum(X, y)
+
+
+@pytest.mark.parametrize("change", [{"alpha": 1e-4}, {"penalty": "l1"}, {"penalty": None}])
+def test_a_new_penalty_keeps_what_a_stream_knows_of_its_columns(change):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(5000, 3))
+    X, y = Z + np.array([2000, 0, 0]), (Z @ [1, 2, 3] + rng.logistic(size=len(Z)) > 0).astype(int)
+    model = SGDClassifier(random_state=0).fit(X, y)
+    model.set_params(**change).partial_fit(X[:10], y[:10])
+    assert log_loss(model.decision_function(X), y) < 1.02 * optimum(Z, y)

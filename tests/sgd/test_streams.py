@@ -3,6 +3,7 @@
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -137,3 +138,21 @@ def test_no_call_writes_an_infinity_or_returns_a_nan(learning_rate):
         with pytest.raises(ValueError, match="diverged"):
             call()
     assert_array_equal(model.coef_, before)
+
+
+@pytest.mark.parametrize("weight", [1e307, 1e-320])
+def test_weights_that_cannot_be_summed_are_refused(weight):
+    with pytest.raises(ValueError, match="largest of sample_weight"):
+        SGDRegressor().partial_fit(np.eye(30), np.ones(30), np.full(30, weight))
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "huber"])
+def test_no_mix_of_magnitudes_writes_an_infinity(loss):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        model = SGDRegressor(loss, penalty=None, grow=True).learn_one([1.0, 1.0], 1.0)
+        for _ in range(40):
+            x = rng.normal(size=2) * 10.0 ** rng.choice([0, 0, -300, -139, -50, 50, 139], 2)
+            with suppress(FloatingPointError):
+                model.learn_one(x, rng.normal() * 10.0 ** rng.choice([0, 100, 150]))
+        assert np.isfinite(model.coef_).all()
