@@ -59,7 +59,7 @@ def run_epochs(
         raise ValueError("sample_weight is zero for every row; at least one must be non-zero")
     if epochs.early_stopping:
         rows, held = _split(learner, rows, targets, epochs.validation_fraction)
-    ceiling, unit = _ceiling(descent, X, rows, targets), _unit(descent, targets)
+    ceiling, unit = _ceiling(descent, X, rows, targets), _unit(descent, rows, targets)
     tol = TOL * unit if epochs.tol == "auto" else epochs.tol
     judged = descent.rule.adaptive and not epochs.early_stopping
     automatic = judged and epochs.tol == "auto"
@@ -137,12 +137,13 @@ def _loss(descent: Descent, X: Matrix, rows: IntArray, targets: Targets) -> floa
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _unit(descent: Descent, targets: Targets) -> float:
-    """For a regression, about the loss of the best constant."""
+def _unit(descent: Descent, rows: IntArray, targets: Targets) -> float:
+    """For a regression, about the loss of the best constant; or of zero, if that constant is y."""
     if not descent.rule.regression:
         return 1.0
     y = targets.y if targets.offsets is None else targets.y - targets.offsets[:, 0]
-    spread = float(y.std())
+    y = y[rows]
+    spread = float(y.std() if np.ptp(y) else abs(y[0]) or 1.0)
     return spread * min(
         spread / 2, descent.rule.epsilon if descent.rule.loss == HUBER else math.inf
     )

@@ -154,3 +154,22 @@ def test_a_new_penalty_keeps_what_a_stream_knows_of_its_columns(change):
     model = SGDClassifier(random_state=0).fit(X, y)
     model.set_params(**change).partial_fit(X[:10], y[:10])
     assert log_loss(model.decision_function(X), y) < 1.02 * optimum(Z, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [0.0, 0.1, 5e6])
+@pytest.mark.parametrize("schedule", ["auto", "invscaling"])
+def test_a_constant_target_ends_soon(schedule, value):
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    model = SGDRegressor(learning_rate=schedule, random_state=0).fit(X, np.full(2000, value))
+    assert model.n_iter_ < 12
+    assert_allclose(model.predict(X), value, rtol=1e-2)
+
+
+def test_rows_of_no_weight_do_not_move_the_stop():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(501, 3))
+    y = np.r_[X[:500] @ [2, 1, 1], 1e9]
+    model = SGDRegressor(learning_rate="invscaling", eta0=1e-3, random_state=0)
+    expected = model.fit(X[:500], y[:500]).coef_
+    assert_allclose(model.fit(X, y, np.arange(501) < 500).coef_, expected)
