@@ -52,6 +52,8 @@ GIVEN = 1.0
 # their precision, and shrink by the rest. For a value that dwarfs its row they follow a doubling:
 # else each value in a long tail would halve them, and bring more such rows near a boundary.
 MOST_FOLLOWED = 0.04
+# But not if the row's loss is this large: the weights are then wrong, and must not be made firm.
+CONTRADICTION = 10.0
 # A row's curvature falls on a few classes, so beyond this many it counts for less of their H.
 FEW_CLASSES = 10.0
 # The rows over which the typical residual is averaged.
@@ -252,7 +254,8 @@ def adaptive_block_step(visit: Visit, rule: Rule, state: State) -> tuple[bool, f
         if values[k] != 0.0:
             line = at(state.table, state.columns[k] * (outputs + 1))
             growth, change = min(evidence * leverages[k], most), weight * values[k]
-            followed = min(growth, 1.0 if 2.0 * leverages[k] > 1.0 + leverage else MOST_FOLLOWED)
+            tail: bool = 2.0 * leverages[k] > 1.0 + leverage and loss < CONTRADICTION
+            followed = min(growth, 1.0 if tail else MOST_FOLLOWED)
             for c in range(outputs):
                 numerator = line[c] - change * scores[c]
                 line[c] = numerator + followed * shrunk(numerator, lasso)

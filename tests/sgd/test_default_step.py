@@ -134,6 +134,16 @@ def test_a_long_tail_does_not_shrink_the_weights_of_several_classes(seed):
     assert log_loss(streamed.decision_function(X), y) < 1.05 * optimum(X, y)
 
 
+@pytest.mark.parametrize(("centre", "spread", "missing"), [(0, 1, -999), (2010, 5, 0)])
+def test_a_code_for_missing_cells_does_not_fix_wrong_weights(centre, spread, missing):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 5))
+    y = (X @ rng.normal(0, 0.7, (5, 3)) + rng.gumbel(size=(len(X), 3))).argmax(axis=1)
+    X[:, 0] = np.where(rng.random(len(X)) < 0.05, missing, centre + spread * X[:, 0])
+    streamed = SGDClassifier(shuffle=False).partial_fit(X, y, range(3))
+    assert log_loss(streamed.decision_function(X), y) < 1.05 * optimum(X, y)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("first", [10, 40, 200])
 def test_a_run_of_large_cells_at_the_start_does_not_freeze_their_column(first, classes):
