@@ -256,9 +256,8 @@ class Descent:
         forms: Any = y.ndim == 1, weights is not None, offsets is not None, 1 / (mean_weight or 1)
         for rows in X.slices(order, 1 + self.outputs):
             slowing = (paces[0] - paces[1]) / count
-            examples = sgd.Examples(
-                len(rows), rows, *arrays, *forms, paces[1] + slowing * left, slowing
-            )
+            pace = paces[1] + slowing * left
+            examples = sgd.Examples._make((len(rows), rows, *arrays, *forms, pace, slowing))
             done, loss, fall = run(examples, self.rule, self.state)
             self.clock[TOTAL_WEIGHT] += done if weights is None else weights[rows[:done]].sum()
             if done < len(rows):
