@@ -3,6 +3,7 @@
 They were fitted to FRAME, which is made up: `logistic` by LogisticRegression(C=2, class_weight=
 {"x": 2}), and `sgd` by one partial_fit of SGDClassifier(penalty="elasticnet", random_state=0).
 `command` is from `fastlr train --online` on ROWS. expected.json has what they predicted.
+summaries.pkl has pickled summaries and a LogisticRegressionCV, each with new rows and what it gave.
 """
 
 import json
@@ -41,6 +42,21 @@ def test_they_keep_their_settings():
     for estimator in opened("logistic", fastlr.LogisticRegression):
         assert (estimator.C, estimator.class_weight) == (2, {"x": 2})
         assert estimator.gap_ < 1e-6
+
+
+def test_summaries_and_paths_give_what_they_did():
+    summaries, (search, paths) = pickle.loads((FOLDER / "summaries.pkl").read_bytes())
+    for summary, rows, figures, intervals in summaries:
+        for again in summary, pickle.loads(pickle.dumps(summary)):
+            assert (again.names, again.dependent) == (figures["names"], figures["dependent"])
+            for name in figures.keys() - {"names", "dependent"}:
+                np.testing.assert_allclose(getattr(again, name), figures[name], rtol=1e-12)
+            np.testing.assert_allclose(again.predict_interval(pd.DataFrame(rows)), intervals)
+            assert "site=W" in repr(again)
+            assert np.all(again.wald_test("site").p_value > 0)
+    with pytest.raises(ValueError, match="without its rows"):
+        summaries[0][0].marginal_effects()
+    np.testing.assert_array_equal(search.coefs_paths_, paths)
 
 
 def test_sgd_goes_on_from_its_raw_state():

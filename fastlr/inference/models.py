@@ -105,8 +105,7 @@ def summarise(model: Model, rows: Rows, tol: float, errors: Any, cluster: Any) -
         model=model,
         _targets=targets,
         _contrasts=contrasts,
-        _X=rows.X,
-        _weights=rows.weights,
+        _rows=(rows.X, rows.weights),
     )
 
 
@@ -118,10 +117,12 @@ def _effective_parameters(optimum: Optimum, limits: Constraints) -> float:
 
 def _target(kind: Errors, optimum: Optimum, used: float, noise: float) -> Target:
     found = optimum.information
-    if kind.kind == "model":
-        return Target(optimum, found.lifted_root, noise, found.nulls)
-    root, blind = kind.root(optimum, used)
-    return Target(optimum, root, 1.0, np.dstack([found.nulls, blind]))
+    root, nulls = found.lifted_root, found.nulls
+    if kind.kind != "model":
+        root, blind = kind.root(optimum, used)
+        nulls, noise = np.dstack([nulls, blind]), 1.0
+    probabilities = optimum.terms.probabilities
+    return Target(optimum.parameters, found.lifted_root, root, noise, nulls, probabilities)
 
 
 def _dependent(optima: list[Optimum], contrasts: Contrasts) -> list[tuple[int, ...]]:

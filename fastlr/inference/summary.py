@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from fastlr.data.matrix import FloatArray, IntArray, Matrix
+from fastlr.data.names import listed
 from fastlr.inference.contrasts import Contrasts, against_first_class
 from fastlr.inference.effects import average_effects
 from fastlr.inference.estimates import Estimates, Ratios
-from fastlr.inference.optimum import Optimum
 from fastlr.model import Model
 from fastlr.problem.information import BATCH_ENTRIES, Mask, undetermined
 
@@ -28,14 +28,13 @@ class Target:
     directions of which nothing is known, as in `Information`.
     """
 
-    optimum: Optimum
+    parameters: FloatArray
+    # A root of the inverse Hessian, whichever errors were asked for.
+    inverse_root: FloatArray
     root: FloatArray
     scale: float
     nulls: FloatArray
-
-    @property
-    def inverse_root(self) -> FloatArray:
-        return self.optimum.information.lifted_root
+    probabilities: FloatArray | None = None
 
     def unknown(self, contrasts: Contrasts) -> Mask:
         """Which of the contrasts are held fixed, or are not determined."""
@@ -95,8 +94,11 @@ class Summary(Estimates):
     model: Model
     _targets: list[Target]
     _contrasts: Contrasts
-    _X: Matrix
-    _weights: FloatArray
+    # X and its weights, which version 1 did not keep.
+    _rows: tuple[Matrix, FloatArray] | None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "_targets" in state else _from_version_1(state))
 
     @cached_property
     def covariance(self) -> FloatArray:
@@ -124,7 +126,7 @@ class Summary(Estimates):
         As in statsmodels' `get_margeff()`, a level's is a slope too. A softmax model has a row for
         every class, the first included.
         """
-        width, outputs = self._X.shape[1], self.outputs
+        width, outputs = len(self.model.weights), self.outputs
         coef, errors = self.coef[..., :width], self.std_err[..., :width]
         if self.model.classes_ is not None:
             coef, errors = np.hstack([self._effects(target) for target in self._targets])
@@ -136,11 +138,12 @@ class Summary(Estimates):
         return Estimates(self.title, "marginal effect", self.names[:width], outputs, *figures)
 
     def _effects(self, target: Target) -> FloatArray:
-        parameters, probabilities = target.optimum.parameters, target.optimum.terms.probabilities
-        assert probabilities is not None
+        parameters, probabilities = target.parameters, target.probabilities
+        if self._rows is None or probabilities is None:
+            raise ValueError("this summary was stored without its rows; call `summary` again")
         slopes = self._contrasts(np.dstack([parameters, target.root]))[:-1]
         moves = against_first_class(target.root)
-        effects, changes = average_effects(self._X, self._weights, probabilities, slopes, moves)
+        effects, changes = average_effects(*self._rows, probabilities, slopes, moves)
         errors = np.linalg.norm(changes, axis=2)
         is_open = undetermined(self._contrasts(target.inverse_root), self._contrasts(target.nulls))
         errors[is_open[:-1].any(axis=1) | target.unknown(self._contrasts)[:-1].all(axis=1)] = np.nan
@@ -162,7 +165,7 @@ class Summary(Estimates):
             return np.asarray(spans[column], dtype=np.int64)
         if column in self.names:
             return np.array([self.names.index(column)])
-        if isinstance(column, int | np.integer) and 0 <= column < self._X.shape[1]:
+        if isinstance(column, int | np.integer) and 0 <= column < len(self.model.weights):
             return np.array([column])
         raise ValueError(f"there is no column {column!r}; give a column of X, or one of `names`")
 
@@ -170,7 +173,7 @@ class Summary(Estimates):
         known = ~target.unknown(self._contrasts)[places]
         coef, root, inverse_root = (
             self._contrasts(array)[places][known]
-            for array in (target.optimum.parameters, target.root, target.inverse_root)
+            for array in (target.parameters, target.root, target.inverse_root)
         )
         if not len(coef) or not np.isfinite(root).all():
             return WaldTest(np.nan, np.nan, len(coef))
@@ -210,6 +213,43 @@ class Summary(Estimates):
             return special.expit(self._interval(scores, errors.reshape(scores.shape), alpha))
         errors = np.hypot(errors, noise * self.noise_std)
         return self._interval(scores, errors.reshape(scores.shape), alpha)
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """The same figures. Those that version 1 did not find are NaN."""
+    model, noise = state["model"], np.atleast_1d(state["noise_std"])
+    weights, classes = model.weights.reshape(len(model.weights), -1), model.classes_
+    parts = np.hsplit(np.vstack([weights, np.resize(model.offsets, weights.shape[1])]), len(noise))
+    root, nulls = state["covariance"].directions(parts[0].shape[1])
+    targets = [Target(it, root, root, scale, nulls) for it, scale in zip(parts, noise, strict=True)]
+    held = np.flatnonzero([] if model.encoding is None else model.encoding.is_reference)
+    contrasts = Contrasts([], np.array([len(weights)]), held)
+    names = model.coef_names_ + ["intercept"] * state["fit_intercept"]
+    coef = np.hstack([contrasts(it) for it in parts]).T[:, : len(names)]
+    std_err = np.hstack([it.errors(contrasts) for it in targets]).T[:, : len(names)]
+    sets = [np.flatnonzero(it) for it in state["covariance"].nulls.T if not it[held].any()]
+    dependent = [[names[column] for column in columns] for columns in sets]
+    outputs = [f"target {k}" for k in range(len(parts))]
+    if classes is not None:
+        outputs = [f"{label} against {classes[0]}" for label in classes[1:]]
+    notes = [f"Reference levels, held at 0: {listed([names[k] for k in held])}."] * (len(held) > 0)
+    notes += [f"Not determined: {listed(each)}." for each in dependent]
+    kept = "title", "model", "log_likelihood", "degrees_of_freedom", "noise_std"
+    return {
+        **{name: state[name] for name in kept},
+        **dict.fromkeys(("aic", "bic", "r_squared"), np.nan),
+        "quantity": "coef",
+        "names": names,
+        "outputs": outputs,
+        "coef": coef[0] if len(coef) == 1 else coef,
+        "std_err": std_err[0] if len(coef) == 1 else std_err,
+        "notes": [state["method"], *notes],
+        "dependent": dependent,
+        "separating": [],
+        "_targets": targets,
+        "_contrasts": contrasts,
+        "_rows": None,
+    }
 
 
 def _as_list(column: Any) -> list[Any]:
