@@ -11,6 +11,7 @@ from fastlr.data.matrix import FloatArray
 from fastlr.estimators.base import LinearClassifier, LinearRegressor
 from fastlr.estimators.online import OnlineModel
 from fastlr.estimators.parameters import Interval, StrOptions
+from fastlr.model import Model
 from fastlr.sgd.settings import CLASS_LOSSES, LINKS, REGRESSION_LOSSES, TARGETS
 
 # A third of scikit-learn's, which underfits tf-idf rows. Much less overfits crossed categories.
@@ -168,7 +169,8 @@ class SGDClassifier(OnlineModel, LinearClassifier):
         with self._lock:
             learner = self._learner
             if learner is None or learner.classes is None:
-                return np.full(2, 0.5) if self._is_blank() else super().predict_proba_one(x, offset)
+                blank = self._is_blank()
+                return _untaught(1, offset)[0] if blank else super().predict_proba_one(x, offset)
             if offset is not None or learner.descent.rule.separate:
                 return self._row_model(learner, x).predict_proba([[0.0]], _one_row(offset))[0]
             probabilities = self._scores_of(learner, x, True)
@@ -181,7 +183,7 @@ class SGDClassifier(OnlineModel, LinearClassifier):
     def predict_proba(self, X: Any, offset: Any = None) -> FloatArray:
         """The probability of each class for each row, in the order of `classes_`."""
         if self._is_blank():
-            return np.full((X.shape[0] if hasattr(X, "shape") else len(X), 2), 0.5)
+            return _untaught(X.shape[0] if hasattr(X, "shape") else len(X), offset)
         return self._fitted().predict_proba(X, offset)
 
     @property
@@ -270,6 +272,12 @@ class SGDRegressor(OnlineModel, LinearRegressor):
     @intercept_.setter
     def intercept_(self, intercept: Any) -> None:
         self._assign(offsets=np.array(intercept, dtype=np.float64, ndmin=1))
+
+
+def _untaught(rows: int, offset: Any) -> FloatArray:
+    """The probabilities of a model of zeros: even odds, but for the offset."""
+    model = Model(np.zeros((1, 1)), np.zeros(1), np.arange(2), link="logit")
+    return model.predict_proba(np.zeros((rows, 1)), offset)
 
 
 def _one_row(offset: Any) -> Any:

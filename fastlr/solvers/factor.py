@@ -23,7 +23,7 @@ from fastlr.data.sums import Scatter, Triangle, normal_times, scatter, triangle
 # more would drop columns that are merely alike.
 COMPUTED_NOISE = 256 * EPSILON
 # A Cholesky pivot under this share of its column's squares is too near rounding to be used.
-SMALLEST_PIVOT = 1e-11
+SMALLEST_PIVOT, CLEAR_PIVOT = 1e-11, 1e-2
 # The error above which Cholesky's factor would make refinement slower than QR.
 LARGEST_ERROR = 1e-3
 # The same for a factor in single precision, against one in double. Real errors are far smaller.
@@ -231,6 +231,10 @@ def pivoted_cholesky(matrix: FloatArray, scales: FloatArray) -> tuple[FloatArray
         return matrix, np.arange(0)
     matrix /= scales
     matrix /= scales[:, None]
+    # Pivoting takes twice as long, and columns that are well apart need none.
+    lower, failed = lapack.dpotrf(matrix.T, lower=True)
+    if not failed and lower.diagonal().min() ** 2 > CLEAR_PIVOT:
+        return np.multiply(lower.T, scales, out=lower.T), np.arange(len(matrix))
     lower, order, rank, _ = lapack.dpstrf(matrix.T, SMALLEST_PIVOT, lower=True, overwrite_a=True)
     order = order.astype(np.int64) - 1
     return np.triu(lower.T[:rank]) * scales[order], order

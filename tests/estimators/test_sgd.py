@@ -417,3 +417,9 @@ def test_a_columns_offset_changes_only_the_intercept(form, offset, settings):
     assert model.partial_fit(moved, y).score(moved, y) > 0.995
     labels = np.digitize(y, [-2, 2])
     assert estimator(3, **settings).fit(moved, labels).score(moved, labels) > 0.9
+
+
+def test_a_stream_that_has_learnt_nothing_follows_its_offset():
+    model = SGDClassifier(grow=True)
+    assert_allclose(model.predict_proba_one({"a": 1.0}, np.log(3)), [0.25, 0.75])
+    assert_allclose(model.predict_proba([{"a": 1.0}] * 2, [0.0, np.log(3)])[:, 1], [0.5, 0.75])
