@@ -168,7 +168,7 @@ def test_a_warm_start_from_a_model_saves_epochs(kind, form):
     X, y, targets = problem(kind)
     model = estimator(kind, warm_start=True)
     cold = len(model.fit(form(X), y).history_)
-    assert len(model.fit(form(X), y).history_) < cold
+    assert len(model.fit(form(X), y).history_) <= 0.8 * cold
     assert_optimal(model, kind, X, targets)
 
 
