@@ -24,6 +24,8 @@ from fastlr.path.validation import Rows
 
 # The names of the scorers whose metrics take `labels` begin so.
 LABELLED = ("f1", "precision", "recall", "jaccard", "roc_auc", "top_k", "d2_log_loss", "d2_brier")
+# Those that measure how far apart two labels are end so.
+NUMERIC = ("_error", "_deviance", "r2", "explained_variance", "d2_absolute_error_score")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ class Scorer:
         """From the rows' linear scores. The scorer sees classes as their numbers.
 
         So the second of two is the positive one, whatever it is called. A row of shares counts as
-        a row for each class, weighted by its share.
+        a row for each class, weighted by its share. A regression's scorer sees numeric labels.
         """
         if quick := self._quick(truth):
             return quick(truth, scores)
@@ -100,6 +102,8 @@ class Scorer:
                 scores[rows],
                 {"sample_weight": (truth.weights[rows] * truth.y[rows, y])},
             )
+        if truth.classes is not None and str(self.scoring).endswith(NUMERIC):
+            y, classes = truth.classes[y], truth.classes
         estimator = self.wrapped(Model(identity, np.zeros(outputs), classes, link=truth.link))
         if not isinstance(self.scoring, str):
             return self.of_rows(estimator, scores, y, params)

@@ -29,6 +29,8 @@ class Truth:
     y: Any
     weights: FloatArray
     link: str | None
+    # The classes, if they are numbers.
+    classes: Any = None
 
     @classmethod
     def of(cls, y: Any, weights: FloatArray, model: Model, shares: bool = False) -> Self:
@@ -40,10 +42,11 @@ class Truth:
         else:
             assert model.classes_ is not None
             y = codes_among(as_labels(y, rows), model.classes_)
-        return cls(y, weights, model.link)
+        is_numeric = model.link == "logit" and np.asarray(model.classes_).dtype.kind in "iuf"
+        return cls(y, weights, model.link, model.classes_ if is_numeric else None)
 
     def take(self, rows: IntArray) -> Self:
-        return type(self)(self.y[rows], self.weights[rows], self.link)
+        return type(self)(self.y[rows], self.weights[rows], self.link, self.classes)
 
     def mean(self, values: FloatArray) -> float:
         """Over the rows, and over any outputs."""

@@ -235,3 +235,12 @@ def test_a_failed_fit_names_its_cause_and_leaves_the_earlier_model(settings, err
     with pytest.raises(error, match=message):
         model.set_params(**settings).fit(*sample(seed=1))
     assert all(vars(model)[name] is before[name] for name in before.keys() - settings.keys())
+
+
+@pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", "r2"])
+def test_a_regression_scorer_sees_the_labels_own_values(scoring):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 2))
+    y = np.array([1, 2, 10])[np.digitize(X[:, 0] + rng.normal(size=90), [-0.5, 0.5])]
+    model = LogisticRegressionCV(Cs=CS, cv=3, scoring=scoring, tol=1e-10).fit(X, y)
+    assert_allclose(model.scores_, search(X, y, scoring=scoring, tol=1e-10)[1])
