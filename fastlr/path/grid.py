@@ -72,6 +72,7 @@ class Grid:
         remedy = f"give {self.name}s {'larger' if value == values.max() else 'smaller'} values"
         if self.derived:
             remedy = "it zeroes every weight, so no column helped" if is_first else "lower eps"
+            remedy += " (if the columns' units differ, set standardize=True)"
         if not (is_first and self.derived):
             remedy = f"a {'stronger' if is_first else 'weaker'} one may be better: {remedy}"
         start = f"The best penalty, {self.name}={value:.3g}, is at the edge of the grid"
