@@ -53,6 +53,11 @@ class Summarised:
 
         model, data = self._fitted(), self._data(X, y, sample_weight, offset)
         require_aligned(X, cluster=cluster)
+        if not getattr(self, "refit", True):
+            raise ValueError(
+                "with refit=False the model is a mean over the folds, and not the optimum of any "
+                "rows; set refit=True, or fit LogisticRegression(C=model.C_)"
+            )
         name = getattr(y, "name", None)
         names = [str(it) for it in getattr(y, "columns", [] if name in (None, "") else [name])]
         rows = Rows.of(model, data, self._family(), self._penalty(), self.fit_intercept, names)

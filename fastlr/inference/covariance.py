@@ -16,4 +16,4 @@ class Covariance:
         """The root and the nulls, as `Information` has them."""
         root = np.pad(self.root, [(0, 0), (outputs - self.root.shape[1], 0), (0, 0)])
         nulls = np.kron(self.nulls / np.maximum(self.slack, 1e-100), np.eye(outputs))
-        return root, nulls.reshape(len(root), outputs, -1)
+        return root, np.asarray(nulls, np.float64).reshape(len(root), outputs, -1)

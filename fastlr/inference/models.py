@@ -121,8 +121,8 @@ def _target(kind: Errors, optimum: Optimum, used: float, noise: float) -> Target
     if kind.kind != "model":
         root, blind = kind.root(optimum, used)
         nulls, noise = np.dstack([nulls, blind]), 1.0
-    probabilities = optimum.terms.probabilities
-    return Target(optimum.parameters, found.lifted_root, root, noise, nulls, probabilities)
+    classes = optimum.terms.probabilities, tuple(optimum.separating.tolist())
+    return Target(optimum.parameters, found.lifted_root, root, noise, nulls, *classes)
 
 
 def _dependent(optima: list[Optimum], contrasts: Contrasts) -> list[tuple[int, ...]]:

@@ -35,6 +35,7 @@ class Target:
     scale: float
     nulls: FloatArray
     probabilities: FloatArray | None = None
+    separating: tuple[int, ...] = ()
 
     def unknown(self, contrasts: Contrasts) -> Mask:
         """Which of the contrasts are held fixed, or are not determined."""
@@ -145,6 +146,8 @@ class Summary(Estimates):
         moves = against_first_class(target.root)
         effects, changes = average_effects(*self._rows, probabilities, slopes, moves)
         errors = np.linalg.norm(changes, axis=2)
+        # Such a slope only tells where the solver stopped.
+        effects[list(target.separating)] = errors[list(target.separating)] = np.nan
         is_open = undetermined(self._contrasts(target.inverse_root), self._contrasts(target.nulls))
         errors[is_open[:-1].any(axis=1) | target.unknown(self._contrasts)[:-1].all(axis=1)] = np.nan
         return np.stack([effects.T, errors.T])[:, int(len(probabilities) == 2) :]
@@ -153,7 +156,7 @@ class Summary(Estimates):
         """Test that a column has no effect: all its levels together, in all classes.
 
         `column` is a column of the frame, one of `names`, a feature's number, or a list of these.
-        Coefficients that have no standard error are left out.
+        Coefficients that have no standard error are left out. If one separates, the test is NaN.
         """
         places = np.unique(np.concatenate([self._places(it) for it in _as_list(column)]))
         tests = [self._wald(target, places, column) for target in self._targets]
@@ -175,7 +178,8 @@ class Summary(Estimates):
             self._contrasts(array)[places][known]
             for array in (target.parameters, target.root, target.inverse_root)
         )
-        if not len(coef) or not np.isfinite(root).all():
+        separates = np.isin(places, target.separating).any()
+        if separates or not len(coef) or not np.isfinite(root).all():
             return WaldTest(np.nan, np.nan, len(coef))
         # Whitened by the model's own errors, so that units and correlations cannot hide the rank.
         lower = np.transpose(np.linalg.qr(inverse_root.T, mode="r"))

@@ -375,3 +375,19 @@ def test_a_coefficient_at_its_bound_is_taken_as_known(classes):
     assert np.isnan(table.std_err[..., 0]).all()
     assert_allclose(table.std_err[..., 1:], summary(plain(classes), X[:, 1:], y).std_err, 1e-6)
     assert "Held at a bound, and taken as known: x0." in table.notes
+
+
+@pytest.mark.filterwarnings("ignore:The classes are separable")
+def test_a_separating_level_has_no_joint_test_or_marginal_effect():
+    X, y = sample(2)
+    frame = pd.DataFrame({"x": X[:, 0], "site": np.resize(["a", "b"], len(y))})
+    frame.loc[np.flatnonzero(y)[:20], "site"] = "z"
+    table = summary(plain(2), frame, y)
+    assert np.isnan(table.wald_test("site").p_value)
+    assert table.wald_test("site=b").p_value == pytest.approx(table.p_value[2])
+    assert np.isnan(table.marginal_effects().coef).tolist() == [False, False, False, True]
+
+
+def test_a_mean_over_the_folds_is_named_as_the_cause():
+    with pytest.raises(ValueError, match="refit=False"):
+        summary(LogisticRegressionCV(Cs=2, cv=2, refit=False), *sample(2))
