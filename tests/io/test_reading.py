@@ -234,7 +234,8 @@ def test_a_large_file_loads_within_twice_its_matrix(large, n_jobs):
     tracemalloc.stop()
     assert (found != X).nnz == 0
     assert labels.tolist() == y.tolist()
-    assert peak < 2 * 12 * X.nnz
+    # Each further thread holds a block and what it parsed of it.
+    assert peak < 2 * 12 * X.nnz + (n_jobs - 1) * 2 * streams.LARGEST_BLOCK
 
 
 def test_batches_make_up_the_file(large):
