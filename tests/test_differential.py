@@ -294,6 +294,12 @@ def test_fits_reach_the_optimum_and_their_certificates_are_true(first):
     assert not faults, "\n".join(faults)
 
 
+def test_a_huge_cell_in_an_unpenalised_column_of_softmax_is_proved():
+    case = draw(3666)
+    assert "multinomial x 3, huge_cell" in case.name
+    assert fault(case) is None
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_witness_finds_the_optimum_unaided(seed):
     case = draw(seed)

@@ -171,6 +171,8 @@ class GramModel(Model):
             share >= 1,
         )
         working.damp(self.block.diagonal)
+        if state.ill_conditioned:
+            working.anchor_shifts()
         if not self.provable:
             working.coordinates.ridges[:] += SAMPLING_ERROR * self.block.diagonal
         self.centring, self.gain = self.block.centre(working.coordinates, state.gradient[-1])

@@ -63,9 +63,7 @@ class Line:
     def runs_off(self) -> bool:
         """Whether it takes far a weight that has no penalty, and no bound that way."""
         working, c = self.working, self.working.coordinates
-        penalties = working.state.penalties
-        l2 = np.take(np.asarray(penalties.l2), working.columns * penalties.stride)
-        free = (c.l1 + l2 == 0.0) & np.isinf(np.where(self.moves > 0.0, c.upper, c.lower))
+        free = working.unpenalised & np.isinf(np.where(self.moves > 0.0, c.upper, c.lower))
         if not free.any():
             return False
         # No cell is larger than its column's norm over the root of the lightest weight.

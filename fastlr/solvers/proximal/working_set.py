@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr.data.matrix import FloatArray, IntArray
 from fastlr.kernels import coordinate
@@ -102,12 +103,31 @@ class WorkingSet:
         """The error in a slope, over the root of its curvature."""
         return PRODUCT_ROUNDING * self.state.scale**0.5
 
+    @property
+    def unpenalised(self) -> NDArray[np.bool_]:
+        penalties = self.state.penalties
+        l2 = np.take(np.asarray(penalties.l2), self.columns * penalties.stride)
+        return np.equal(self.coordinates.l1 + l2, 0.0)
+
     @cached_property
     def _full_columns(self) -> IntArray:
         """The places of the weights of columns that have all their classes here, a column a row."""
         outputs, order = self.state.loss.outputs, np.argsort(self.indices)
         _, counts = np.unique(self.columns, return_counts=True)
         return order[np.repeat(counts == outputs, counts)].reshape(-1, outputs)
+
+    def anchor_shifts(self) -> None:
+        """Hold the most curved class of each column that has no penalty and no bounds.
+
+        A shift of its classes alike changes nothing, and rounding could take it without limit.
+        """
+        if not self.state.loss.family.coupled or not len(whole := self._full_columns):
+            return
+        c = self.coordinates
+        free = self.unpenalised & np.isinf(c.lower) & np.isinf(c.upper)
+        whole = whole[free[whole].all(axis=1)]
+        top = whole[np.arange(len(whole)), self.diagonal[whole].argmax(axis=1)]
+        c.ridges[top] += self.diagonal[top]
 
     def shift_classes(self) -> float:
         """Move all of a column's classes alike, which only the penalty sees. Return the gain."""
