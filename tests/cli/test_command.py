@@ -146,6 +146,8 @@ def test_the_learning_curve_is_drawn(run, mode):
 
 def test_a_terminal_shows_the_running_loss(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setenv("LINES", "50")
     assert "loss=0." in run("train binary --online -o model", quiet=False).err
 
 

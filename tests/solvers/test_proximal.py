@@ -91,6 +91,8 @@ def test_threaded_steps_on_copies_of_a_column_converge_and_repeat(dense, monkeyp
 def test_every_form_runs_on_every_backend(form, backend, monkeypatch):
     X, y = words(40, 5, 3)
     expected = linear_model.LogisticRegression(l1_ratio=0.7, solver="saga", tol=1e-9, max_iter=9999)
+    if getattr(expected, "penalty", None) == "l2":  # Before scikit-learn 1.8, it must be named.
+        expected.set_params(penalty="elasticnet")
     if form != "plain":
         force(monkeypatch, form)
     model = LogisticRegression(l1_ratio=0.7, backend=backend, n_jobs=2).fit(X, y)
