@@ -243,12 +243,6 @@ class SparseMatrix(Matrix):
         return [first, *(max(first, int(self.starts.searchsorted(k))) for k in shares), last]
 
 
-def indicator(codes: IntArray, width: int, like: Matrix) -> SparseMatrix:
-    """The one-hot matrix of these codes, which runs as `like` does."""
-    starts = np.arange(len(codes) + 1, dtype=np.int64)
-    return SparseMatrix((len(codes), width), like.backend, like.threads, ONES, codes, starts)
-
-
 def distinct(numbers: NDArray[Any]) -> NDArray[Any]:
     """`np.unique` by sorting, which is several times as quick as its hash table."""
     ordered = np.sort(numbers)

@@ -83,18 +83,6 @@ def add_scaled(target: Vector, scale: float, source: Reals, count: int) -> None:
     add_one(target, count, scale, source)
 
 
-def prefetch_rows(X: Csr, order: Ints, position: int, count: int) -> None:
-    """Start loading the rows that a pass over `order[:count]`, now at `position`, visits soon."""
-    if position + 2 * ROWS_AHEAD < count:
-        prefetch(X.starts, order[position + 2 * ROWS_AHEAD])
-        row = order[position + ROWS_AHEAD]
-        start = X.starts[row]
-        # The first lines need no loop, whose end a short row would make hard to predict.
-        prefetch_entries(X, start, start + 24)
-        if X.starts[row + 1] > start + 32:
-            prefetch_entries(X, start + 24, min(X.starts[row + 1], start + PREFETCHED_ENTRIES) + 7)
-
-
 def prefetch_entries(X: Csr, start: int, stop: int) -> None:
     for k in range(start, stop, 8):
         prefetch(X.values, k)
