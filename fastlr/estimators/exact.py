@@ -49,6 +49,10 @@ class ExactModel(Summarised, LinearModel):
         flags = bool(own.get("positive")), bool(own.get("standardize"))
         return Regularisation(l1, l2, loss_scale, *each, *flags)
 
+    def _elastic_net(self, alpha: float, l1_ratio: float) -> Regularisation:
+        """The penalty of strength `alpha` on the mean loss."""
+        return self._regularisation(alpha * l1_ratio, alpha * (1.0 - l1_ratio), None)
+
     def _options(self) -> Options:
         # The optimum does not depend on the seed, so with none given, fits repeat exactly.
         seed = self.random_state or 0

@@ -85,8 +85,7 @@ class ElasticNet(LeastSquares):
         self.precompute, self.selection = precompute, selection
 
     def _penalty(self) -> Regularisation:
-        alpha, ratio = float(self.alpha), float(self.l1_ratio)
-        return self._regularisation(alpha * ratio, alpha * (1.0 - ratio), None)
+        return self._elastic_net(float(self.alpha), float(self.l1_ratio))
 
     def _attributes(self, result: Fit) -> dict[str, Any]:
         counts = np.resize(result.iterations, result.parameters.shape[1]).tolist()

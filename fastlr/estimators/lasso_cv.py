@@ -115,7 +115,7 @@ class ElasticNetCV(CrossValidated, LeastSquares):
         return Grid.of("alpha", own["alphas_"], own["l1_ratios_"]), own["alpha_"], own["l1_ratio_"]
 
     def _at(self, value: float, ratio: float) -> Regularisation:
-        return self._regularisation(value * ratio, value * (1.0 - ratio), None)
+        return self._elastic_net(value, ratio)
 
     def _results(self, rows: Rows, grid: Grid, value: float, ratio: float) -> dict[str, Any]:
         alphas = grid.values if grid.derived and len(grid.ratios) > 1 else grid.values[0].copy()

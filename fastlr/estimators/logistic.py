@@ -182,7 +182,7 @@ class LogisticRegression(ExactClassifier):
             return self._penalty_at(self.C, ratio)
         if self.C != 1.0:
             raise ValueError(f"alpha is {self.alpha} and C is {self.C}; give only one of them")
-        return self._regularisation(self.alpha * ratio, self.alpha * (1.0 - ratio), None)
+        return self._elastic_net(self.alpha, ratio)
 
     def _validate_params(self) -> None:
         super()._validate_params()

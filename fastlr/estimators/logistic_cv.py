@@ -162,7 +162,7 @@ random_state, solver, max_iter, verbose, n_jobs, backend, dual, intercept_scalin
     def _at(self, value: float, ratio: float) -> Regularisation:
         if self.alphas is None:
             return self._penalty_at(value, ratio)
-        return self._regularisation(value * ratio, value * (1.0 - ratio), None)
+        return self._elastic_net(value, ratio)
 
     def _plain(self, value: float, ratio: float) -> LogisticRegression:
         strength: Any = {"C" if self.alphas is None else "alpha": value}
